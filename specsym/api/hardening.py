@@ -128,7 +128,8 @@ def _open(path: Path, options: Options) -> Build:
             f"cannot harden {path}: compile it to assembly with -S, or link it, and harden that"
         )
     flags, libraries = options.compiler_flags(), repeated(options.load)
-    image = load([str(path)], cc=options.cc, cflags=flags, libraries=libraries)[0]
+    features = options.profile().kernel_features
+    image = load([str(path)], cc=options.cc, cflags=flags, libraries=libraries, kernel_features=features)[0]
     patcher_for(image.arch.name)
     if not image.target.sources:
         require_rewritable(path)

@@ -125,9 +125,12 @@ class _Loader:
                 "no target: name one, or list targets in specsym.toml (`specsym init` drafts it)"
             )
         flags, libraries = options.compiler_flags(), repeated(options.load)
-        key = (tuple(paths), options.cc, flags, libraries)
+        features = options.profile().kernel_features
+        key = (tuple(paths), options.cc, flags, libraries, features)
         if key not in self._loaded:
-            self._loaded[key] = load(paths, cc=options.cc, cflags=flags, libraries=libraries)
+            self._loaded[key] = load(
+                paths, cc=options.cc, cflags=flags, libraries=libraries, kernel_features=features
+            )
         return self._loaded[key]
 
 

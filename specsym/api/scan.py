@@ -149,7 +149,8 @@ def _load(paths: Sequence[str], options: Options) -> tuple[list[Image], list[Fun
     if not paths:
         raise UsageError("no target: name a file or a directory")
     files = [path for path in paths if not Path(path).is_dir()]
-    images = load(files, cc=options.cc, cflags=options.compiler_flags())
+    features = options.profile().kernel_features
+    images = load(files, cc=options.cc, cflags=options.compiler_flags(), kernel_features=features)
     seen, unreadable = set(map(os.path.realpath, files)), []
     for directory in (path for path in paths if path not in files):
         found = list(_binaries_in(Path(directory)))
@@ -159,7 +160,7 @@ def _load(paths: Sequence[str], options: Options) -> tuple[list[Image], list[Fun
             if (real := os.path.realpath(path)) not in seen:
                 seen.add(real)
                 try:
-                    images += load([path])
+                    images += load([path], kernel_features=features)
                 except TargetError as error:
                     unreadable.append(
                         FunctionReport(path, PROGRAM, Verdict.UNKNOWN, (Reason(Cause.FAULT, str(error)),))

@@ -2,6 +2,7 @@
 
 import struct
 from bisect import bisect_left
+from collections.abc import Collection
 
 from specsym.arch.relocation import relative
 from specsym.arch.x86_64.kernel import CALL, ENTRY_FORMATS, Alternative, alternatives, nops
@@ -38,8 +39,8 @@ def static_keys(linker: Linker, module: Module) -> dict[int, int]:
 class KernelPatcher:
     """For x86-64."""
 
-    def __init__(self, linker: Linker, module: Module) -> None:
-        self._module, self._memory = module, linker.memory
+    def __init__(self, linker: Linker, module: Module, features: Collection[str]) -> None:
+        self._module, self._memory, self._features = module, linker.memory, features
         self._opaque = Ranges(linker.memory.opaque)
         self._relocations = sorted(
             ((base + entry.offset, entry) for base, table in module.relocations() for entry in table),
@@ -73,7 +74,7 @@ class KernelPatcher:
     def _apply(self, alternative: Alternative) -> None:
         site, source, size = alternative.site, alternative.replacement, alternative.replacement_size
         code = bytearray(self._read(source, size))
-        if not alternative.applies(bytes(code)):
+        if not alternative.applies(bytes(code), self._features):
             return
         if size > alternative.site_size or not self._module.is_code(site):
             raise self._module.elf.damaged("an alternative does not fit its place")

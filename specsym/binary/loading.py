@@ -4,7 +4,7 @@ import hashlib
 import os
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from specsym.arch import by_elf_machine
@@ -41,6 +41,7 @@ from specsym.binary.modules import LinkedModule, Module, ObjectModule
 from specsym.binary.relocating import Relocator
 from specsym.core.errors import TargetError, UsageError
 from specsym.core.findings import Target
+from specsym.core.profiles import DEFAULT_KERNEL_FEATURES
 
 _MACHINES = {62: ("EM_X86_64", x86_64.ABI), 183: ("EM_AARCH64", aarch64.ABI), 3: ("EM_386", i386.ABI)}
 _MODULE_ALIGNMENT = 0x10000
@@ -61,19 +62,24 @@ class _File:
 
 
 def load(
-    paths: Sequence[str], *, cc: str | None = None, cflags: Sequence[str] = (), libraries: Sequence[str] = ()
+    paths: Sequence[str],
+    *,
+    cc: str | None = None,
+    cflags: Sequence[str] = (),
+    libraries: Sequence[str] = (),
+    kernel_features: tuple[str, ...] | None = None,
 ) -> list[Image]:
     """An image for each ELF file, one for each member of an archive, and one for all sources together."""
     paths = list(dict.fromkeys(paths))
     sources = [path for path in paths if is_source(path)]
-    loaded = {path: _open(path) for path in libraries}
+    loaded, features = {path: _open(path) for path in libraries}, _or_default(kernel_features)
     images = []
     for path in paths:
         if path not in sources:
             file = _open(path)
-            images += [_binary_image(file, elf, loaded) for elf in file.elves]
+            images += [_binary_image(file, elf, loaded, features) for elf in file.elves]
         elif path == sources[0]:
-            images.append(_source_image(sources, cc, cflags, loaded))
+            images.append(_source_image(sources, cc, cflags, loaded, features))
     return images
 
 
@@ -85,10 +91,11 @@ def reload(target: Target, *, cc: str | None = None, cflags: Sequence[str] = ())
         how = f"if you trust them, pass {shlex.join(options)}" if options else "pass no --cc and no --cflags"
         raise UsageError(f"{target.name} was compiled with another compiler or other flags; {how}")
     libraries = {path: _open(path) for path in target.libraries}
+    features = _or_default(target.kernel_features)
     image = (
-        _source_image(target.sources, cc, cflags, libraries)
+        _source_image(target.sources, cc, cflags, libraries, features)
         if target.sources
-        else _named(target.name, libraries)
+        else _named(target.name, libraries, features)
     )
     if image is None or image.target.sha256 != target.sha256:
         what = f"{target.name} or a library loaded with it" if libraries else target.name
@@ -96,12 +103,18 @@ def reload(target: Target, *, cc: str | None = None, cflags: Sequence[str] = ())
     return image
 
 
-def _named(name: str, libraries: dict[str, _File]) -> Image | None:
+def _or_default(features: tuple[str, ...] | None) -> tuple[str, ...]:
+    return DEFAULT_KERNEL_FEATURES if features is None else features
+
+
+def _named(name: str, libraries: dict[str, _File], features: tuple[str, ...]) -> Image | None:
     """A path, or `archive(member)`, where either part may itself hold brackets."""
     archive_paths = [name[:index] for index, char in enumerate(name) if char == "(" and name.endswith(")")]
     path = next(filter(os.path.isfile, [name, *archive_paths]), name)
     file = _open(path)
-    return next((_binary_image(file, elf, libraries) for elf in file.elves if elf.name == name), None)
+    return next(
+        (_binary_image(file, elf, libraries, features) for elf in file.elves if elf.name == name), None
+    )
 
 
 def _open(path: str) -> _File:
@@ -161,18 +174,22 @@ def _with_libraries(sha256: str, libraries: dict[str, _File]) -> str:
     return _digest(map(str.encode, hashes)) if libraries else sha256
 
 
-def _binary_image(file: _File, elf: Elf, libraries: dict[str, _File]) -> Image:
+def _binary_image(file: _File, elf: Elf, libraries: dict[str, _File], features: tuple[str, ...]) -> Image:
     target = Target(
         elf.name, _with_libraries(file.sha256, libraries), _arch(elf).name, libraries=tuple(libraries)
     )
     if file.is_archive:
         # Linking every member with all that it calls takes quadratic time, so each waits until it is used.
-        return _image(target, [elf], [file, *libraries.values()], lazily=True)
-    return _image(target, [elf], list(libraries.values()))
+        return _image(target, [elf], [file, *libraries.values()], features, lazily=True)
+    return _image(target, [elf], list(libraries.values()), features)
 
 
 def _source_image(
-    sources: Sequence[str], cc: str | None, cflags: Sequence[str], libraries: dict[str, _File]
+    sources: Sequence[str],
+    cc: str | None,
+    cflags: Sequence[str],
+    libraries: dict[str, _File],
+    features: tuple[str, ...],
 ) -> Image:
     elves = [_elf(path, compile_source(path, cc, cflags)) for path in sources]
     definers: dict[str, str] = {}
@@ -186,7 +203,7 @@ def _source_image(
     sha256 = _with_libraries(_digest(part for elf in elves for part in _essence(elf)), libraries)
     name, machine = "+".join(sources), _arch(elves[0]).name
     target = Target(name, sha256, machine, tuple(sources), cc, tuple(cflags), tuple(libraries))
-    return _image(target, elves, list(libraries.values()))
+    return _image(target, elves, list(libraries.values()), features)
 
 
 def _essence(elf: Elf) -> Iterable[bytes]:
@@ -211,7 +228,14 @@ def _exports(elf: Elf, *, only_strong: bool = False) -> list[str]:
     return [symbol.name for symbol in defined]
 
 
-def _image(target: Target, elves: list[Elf], libraries: list[_File], *, lazily: bool = False) -> Image:
+def _image(
+    target: Target,
+    elves: list[Elf],
+    libraries: list[_File],
+    features: tuple[str, ...],
+    *,
+    lazily: bool = False,
+) -> Image:
     arch = _arch(elves[0])
     own: list[Module] = []
     for elf in elves:
@@ -225,16 +249,16 @@ def _image(target: Target, elves: list[Elf], libraries: list[_File], *, lazily: 
         for module in modules:
             Relocator(linker, module).run()
             if linker.per_cpu_base:
-                KernelPatcher(linker, module).run()
+                KernelPatcher(linker, module, features).run()
             linker.static_keys |= static_keys(linker, module)
         linker.thread.fill(linker.memory)
         return linker
 
     if not lazily:
         link()
-    return Image(
-        target, KERNEL_ARCH if arch.name == KERNEL_ARCH.name and elves[0].is_kernel_code else arch, own, link
-    )
+    if arch.name == KERNEL_ARCH.name and elves[0].is_kernel_code:
+        return Image(replace(target, kernel_features=features), KERNEL_ARCH, own, link)
+    return Image(target, arch, own, link)
 
 
 def _append(modules: list[Module], elf: Elf, arch: Arch) -> None:

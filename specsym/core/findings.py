@@ -220,6 +220,8 @@ class Target:
     cc: str | None = None
     cflags: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()
+    kernel_features: tuple[str, ...] | None = None
+    """For an x86-64 Linux module: the processor's features, which chose among its alternatives."""
 
 
 @dataclass(frozen=True)

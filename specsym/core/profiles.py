@@ -17,6 +17,26 @@ MAX_LINE = 4096
 MAX_WINDOW = 65536
 MAX_STORE_BUFFER = 4096
 
+KERNEL_FEATURES = (
+    "3dnowprefetch",
+    "clflush",
+    "clflushopt",
+    "clwb",
+    "erms",
+    "fsrm",
+    "hypervisor",
+    "la57",
+    "lfence_rdtsc",
+    "ospke",
+    "popcnt",
+    "rdtscp",
+    "rep_good",
+    "smap",
+    "sse4_1",
+)
+"""Linux's names for the features that a profile may claim."""
+DEFAULT_KERNEL_FEATURES = ("lfence_rdtsc", "popcnt", "smap")
+
 _MAX_FILE_BYTES = 1 << 20
 _MACHINES = ("x86_64", "aarch64")
 _KEYS = (
@@ -29,6 +49,7 @@ _KEYS = (
     "policy",
     "store_buffer",
     "mfence_is_barrier",
+    "kernel_features",
 )
 
 
@@ -43,6 +64,8 @@ class Profile:
     policy: Policy
     store_buffer: int
     mfence_is_barrier: bool
+    kernel_features: tuple[str, ...] = DEFAULT_KERNEL_FEATURES
+    """These choose among the alternatives of an x86-64 Linux module."""
 
     def runs(self, machine: str) -> bool:
         """Whether this core runs code of that instruction set."""
@@ -157,7 +180,24 @@ def _profile(table: dict[str, object], default_name: str) -> Profile:
         policy=Policy(_choice(table, "policy", tuple(Policy)) or default.policy),
         store_buffer=_count(table, "store_buffer", default.store_buffer, MAX_STORE_BUFFER),
         mfence_is_barrier=_value(table, "mfence_is_barrier", default.mfence_is_barrier),
+        kernel_features=_kernel_features(table),
     )
+
+
+def _kernel_features(table: dict[str, object]) -> tuple[str, ...]:
+    if "kernel_features" not in table:
+        return DEFAULT_KERNEL_FEATURES
+    names = table["kernel_features"]
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise FormatError(f'kernel_features must be a list of names, such as ["smap"], not {names!r}')
+    if _choice(table, "machine", _MACHINES) == "aarch64":
+        raise FormatError("kernel_features is only for x86_64")
+    known = {_letters(feature): feature for feature in KERNEL_FEATURES}
+    for name in names:
+        if _letters(name) not in known:
+            advice = near_matches(name, KERNEL_FEATURES) or f"; they are {', '.join(KERNEL_FEATURES)}"
+            raise FormatError(f"unknown kernel feature {name!r}{advice}")
+    return tuple(sorted({known[_letters(name)] for name in names}))
 
 
 def _value[T](table: dict[str, object], key: str, default: T) -> T:

@@ -61,7 +61,13 @@ class Build:
         """The file at `path`, loaded as the target was."""
         given = self.target.image.target
         flags = [*given.cflags, f"-I{self.target.path.absolute().parent}"]
-        [image] = load([str(path)], cc=given.cc, cflags=flags, libraries=given.libraries)
+        [image] = load(
+            [str(path)],
+            cc=given.cc,
+            cflags=flags,
+            libraries=given.libraries,
+            kernel_features=given.kernel_features,
+        )
         return Build(path, image, self.target)
 
     def origin(self, address: int) -> int:

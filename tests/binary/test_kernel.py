@@ -4,7 +4,9 @@ import lzma
 import pytest
 import zstandard
 
+from specsym.arch.x86_64.kernel import FEATURE_NAMES
 from specsym.core.errors import TargetError
+from specsym.core.profiles import KERNEL_FEATURES
 from tests.binary.building import address_of, call, gcc, image_of
 
 ENTRIES = {
@@ -77,6 +79,16 @@ def test_alternatives(tmp_path, version):
     negated = "sti" if ENTRIES[version][2] else "cli"
     assert listing(image, "patched") == ["nop", "lfence", "lfence", "stac", "cld", "clc", negated, "ret"]
     assert call(image, "redirected") == 42
+
+
+def test_only_the_given_features_apply(tmp_path):
+    image = image_of(module(tmp_path), kernel_features=("smap",))
+    assert listing(image, "patched") == ["nop", "nop", "nop", "stac", "cld", "clc", "sti", "ret"]
+    assert call(image, "redirected") == 42
+
+
+def test_each_feature_of_a_profile_has_a_number():
+    assert set(FEATURE_NAMES.values()) == set(KERNEL_FEATURES)
 
 
 def test_per_cpu_data(tmp_path):

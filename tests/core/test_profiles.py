@@ -74,6 +74,11 @@ def test_format_1_still_loads():
     assert load_profile(FORMAT_1) == BENCH_CORE
 
 
+def test_kernel_features_are_a_set_of_names(tmp_path):
+    (tmp_path / "mine.toml").write_text('format = 1\nkernel-features = ["SMAP", "rep-good", "smap"]')
+    assert load_profile(tmp_path / "mine.toml").kernel_features == ("rep_good", "smap")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_load_as_people_save_them(tmp_path, monkeypatch, encoding):
     text = FORMAT_1.read_text().replace("\n", "\r\n")
@@ -99,6 +104,10 @@ def test_files_load_as_people_save_them(tmp_path, monkeypatch, encoding):
         (b"format = 1\n[cache]\nsets = 1", "cache must be text"),
         (b"format = 1\npolicy = 'random'", "lru, fifo, plru, not 'random'"),
         (b"format = 1\nmachine = 'mips'", "not 'mips'"),
+        (b"format = 1\nkernel_features = 'smap'", "kernel_features must be a list of names"),
+        (b"format = 1\nkernel_features = [308]", "kernel_features must be a list of names"),
+        (b"format = 1\nkernel_features = ['smep']", "unknown kernel feature 'smep'; did you mean smap"),
+        (b"format = 1\nmachine = 'aarch64'\nkernel_features = []", "only for x86_64"),
         (b"format = ", "not valid TOML"),
         (b"\x7fELF\x80", "not UTF-8"),
     ],

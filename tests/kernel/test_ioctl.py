@@ -6,6 +6,7 @@ import pytest
 
 import specsym
 from tests.binary.building import run
+from tests.cli import running
 from tests.support import TESTCASES
 
 FLAGS = (
@@ -52,3 +53,15 @@ def test_a_mended_gadget_is_secure(module, handler, form, screen):
 def test_thunks_and_static_keys_are_not_predicted(module, handler):
     [result] = specsym.check(module("FENCED"), handler, variant="btb,rsb,sls").functions
     assert result.verdict == "secure"
+
+
+def test_the_profile_decides_whether_the_barrier_is_a_fence(module, tmp_path, monkeypatch):
+    """The two profiles have one name, so only their features keep their cached results apart."""
+    monkeypatch.chdir(tmp_path)
+    options = "-f by_argument --cpu core.toml --result-cache cache --format json -o report.json"
+    for features, status in [('"lfence_rdtsc"', 0), ("", 1)]:
+        (tmp_path / "core.toml").write_text(f"format = 1\nkernel_features = [{features}]")
+        running.specsym(f"check '{module('FENCED')}' {options}", status)
+        scanned = running.report_of(f"scan '{module('FENCED')}' --jobs 0 --cpu core.toml")
+        assert any(function["findings"] for function in scanned["functions"]) == bool(status)
+    running.specsym("replay report.json", 0)

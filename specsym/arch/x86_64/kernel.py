@@ -1,7 +1,7 @@
 """What Linux does to an x86-64 module's code as it loads it."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,10 +22,26 @@ KERNEL_ARCH = _in_kernel(ARCH)
 ENTRY_FORMATS = {12: "<iiHBB", 13: "<iiHBBx", 14: "<iiIBB"}
 """`struct alt_instr` by its size: from Linux 5.13, before that, and from 6.3."""
 
-_ALWAYS, _POPCNT, _SMAP = 3 * 32 + 21, 4 * 32 + 23, 9 * 32 + 20
-_FEATURES = frozenset({_ALWAYS, _POPCNT, _SMAP})
-# LFENCE_RDTSC has had two numbers and the first was reused, so the replacement must confirm it.
-_LFENCE_FEATURES = frozenset({3 * 32 + 18, 20 * 32 + 2})
+FEATURE_NAMES = {
+    (0, 19): "clflush",
+    (1, 27): "rdtscp",
+    (3, 16): "rep_good",
+    (3, 18): "lfence_rdtsc",
+    (4, 19): "sse4_1",
+    (4, 23): "popcnt",
+    (4, 31): "hypervisor",
+    (6, 8): "3dnowprefetch",
+    (9, 9): "erms",
+    (9, 20): "smap",
+    (9, 23): "clflushopt",
+    (9, 24): "clwb",
+    (16, 4): "ospke",
+    (16, 16): "la57",
+    (18, 4): "fsrm",
+    (20, 2): "lfence_rdtsc",
+}
+"""By word and bit, as in Linux's arch/x86/include/asm/cpufeatures.h."""
+_ALWAYS = (3, 21)
 _LFENCE = b"\x0f\xae\xe8"
 _NOPS = ("", "90", "6690", "0f1f00", "0f1f4000", "0f1f440000")
 CALL = b"\xe8"
@@ -39,10 +55,14 @@ class Alternative(NamedTuple):
     feature: int
     if_absent: bool
 
-    def applies(self, code: bytes) -> bool:
-        """On a processor with SMAP, POPCNT and a serialising `lfence`, and no other optional feature."""
-        has_fence = self.feature in _LFENCE_FEATURES and code.startswith(_LFENCE)
-        return (has_fence or self.feature in _FEATURES) != self.if_absent
+    def applies(self, code: bytes, features: Collection[str]) -> bool:
+        """On a processor with those features and no other optional one."""
+        position = divmod(self.feature, 32)
+        name = FEATURE_NAMES.get(position)
+        # This one has had two numbers and the first was reused, so the replacement must confirm it.
+        if name == "lfence_rdtsc" and not code.startswith(_LFENCE):
+            name = None
+        return (position == _ALWAYS or name in features) != self.if_absent
 
 
 def alternatives(table: bytes, address: int, entry_size: int) -> Iterator[Alternative]:
