@@ -22,6 +22,8 @@ EXIT: Final = "exit"
 OBSERVE_CALL: Final = "specsym_observe"
 HARNESS_ASSUMPTION: Final = "the condition given here holds"
 
+_LARGEST_ALLOCATION: Final = 1 << 32
+_SIZE_ASSUMPTION: Final = "this allocation asks for at most 4 GiB"
 _LONGEST: Final = 1 << 22
 _LONGEST_TRANSIENT: Final = 1 << 13
 _BEYOND_ANY_MAPPING: Final = 1 << 31
@@ -172,9 +174,19 @@ class MachineHost:
         known = self.constant(size)
         if start + layout.heap_slot > layout.heap_end or (known or 0) > layout.heap_slot:
             raise Stop(Cause.LIMIT, "the emulated heap has no room for this allocation")
-        self._require(self.values.below(size, layout.heap_slot + 1), 1)  # a larger one fails
+        if self.shape(size).high > layout.heap_slot:
+            self._fit(size, layout.heap_slot)
         self.state.allocations += (size if known is None else known,)
         return self.values.domain.pointer(start, start)
+
+    def _fit(self, size: Value, room: int) -> None:
+        """Runs that ask for more than `room` are not followed, and the report says so."""
+        if self.shape(size).high > _LARGEST_ALLOCATION:
+            self.runner.stage.assumed(self.state, _SIZE_ASSUMPTION)
+            self._require(self.values.below(size, _LARGEST_ALLOCATION + 1), 1)
+        if room < _LARGEST_ALLOCATION and not self.decide(self.values.below(size, room + 1)):
+            message = f"an allocation may be larger than the {room >> 20} MiB that the emulated heap allows"
+            raise Stop(Cause.LIMIT, message, hint="give the size a constant value with --args")
 
     def allocation_size(self, address: Value) -> Value:
         start = self.constant(address)
