@@ -130,14 +130,14 @@ MUTATIONS = (
     Mutation(
         "signed-comparison-is-unsigned",
         "solve/encoding.py",
-        "_borrow(claripy.SignExt, a, b)",
-        "_borrow(claripy.ZeroExt, a, b)",
+        "(bvslt ",
+        "(bvult ",
         "tests/solve",
     ),
     Mutation(
         "solver-time-out-is-a-proof",
-        "solve/formula.py",
-        "raise Undecided from error",
+        "solve/smt.py",
+        "raise Undecided",
         "return None",
         "tests/solve",
     ),

@@ -1,7 +1,6 @@
 """Checks one function: the screen first, and the solver for what it leaves."""
 
 import gc
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Final
@@ -118,21 +117,17 @@ class Check:
         )
 
     def solve(self) -> None:
-        importing = time.monotonic()
-        # This loads angr, which takes seconds. Most secure functions never get here.
-        from specsym.solve.technique import explore
-
-        self.subject.clock.deadline += time.monotonic() - importing
         while True:
             search = self.new_search()
             try:
-                explore(search)
+                search.run()
             finally:
                 self.collect(search)
             if not self.subject.bounds.revised():
                 return
 
     def new_search(self) -> "Search":
+        # These load z3 and Unicorn. Most secure functions never get here.
         from specsym.analysis.confirmation import Confirmation
         from specsym.solve.prover import Prover
         from specsym.solve.search import Search

@@ -1,1 +1,1 @@
-"""The exact stage: symbolic execution of two runs, on angr."""
+"""The exact stage: symbolic execution of two runs."""

@@ -7,12 +7,25 @@ of the same address, is added only when a model breaks it: most never matter.
 from collections.abc import Callable, Iterator
 from typing import Final, NamedTuple
 
-from angr import claripy
-
 from specsym.machine.initial import InitialMemory, Kind
 from specsym.machine.terms import Content, Space, Term, base_and_offset
 from specsym.solve.assignment import Byte, is_secret
-from specsym.solve.encoding import Truth, Vector, equal, within
+from specsym.solve.encoding import (
+    Script,
+    Truth,
+    Vector,
+    all_of,
+    any_of,
+    choice,
+    equal,
+    implies,
+    joined,
+    negated,
+    number,
+    part,
+    plus,
+    within,
+)
 
 LARGEST_TABLE: Final = 512
 _LONGEST_RUN: Final = 1 << 16
@@ -33,15 +46,14 @@ def table_of(content: Content) -> list[int] | None:
 
 
 class Contents:
-    def __init__(self, initial: InitialMemory, variable: Callable[[int], Vector]) -> None:
+    def __init__(self, initial: InitialMemory, script: Script) -> None:
         self._initial = initial
-        self._variable = variable
+        self._script = script
         self._word_bits = initial.domain.word_bits
         self.fixed: dict[tuple[Byte, int], Vector] = {}
         """The variable for each byte at a constant address, and run."""
         self._floating: dict[tuple[Space, Term, int, int, bool], Vector] = {}
         self.reads: list[_Read] = []
-        self.definitions: list[Truth] = []
 
     def word(self, content: Content, address: Vector, run: int) -> Vector:
         base, offset = base_and_offset(content.operands[0])
@@ -50,9 +62,10 @@ class Contents:
         if table := table_of(content):
             return self._lookup(table, address, content.size, run)
         pieces = [
-            self._floating_byte(content, base, offset + at, address + at, run) for at in range(content.size)
+            self._floating_byte(content, base, offset + at, plus(address, at), run)
+            for at in range(content.size)
         ]
-        return claripy.Concat(*reversed(pieces)) if len(pieces) > 1 else pieces[0]
+        return joined(pieces[::-1])
 
     def lemmas(self, value_of: Callable[[Vector], int]) -> Iterator[Truth]:
         """What a model has broken: nothing, once it describes a real memory."""
@@ -63,32 +76,33 @@ class Contents:
             here = equal(read.address, key.address)
             if read.space is Space.FLAT and (filed := self._initial.file_value(key.address, 1)) is not None:
                 if filed != value_of(read.value):
-                    yield claripy.Or(
-                        ~self._in_same_run(read.address, key.address, filed), read.value == filed
+                    yield implies(
+                        self._in_same_run(read.address, key.address, filed), equal(read.value, filed)
                     )
             elif slot in self.fixed:
                 if value_of(self.fixed[slot]) != value_of(read.value):
-                    yield claripy.Or(~here, read.value == self.fixed[slot])
+                    yield implies(here, equal(read.value, self.fixed[slot]))
             elif value_of((other := first_at.setdefault(slot, read)).value) != value_of(read.value):
                 same = equal(read.address, other.address)
                 if read.run != other.run and read.space is Space.FLAT:
-                    same = claripy.And(same, ~self._in_secret(read.address, 0, (1 << self._word_bits) - 1))
-                yield claripy.Or(~same, read.value == other.value)
+                    same = all_of(
+                        [same, negated(self._in_secret(read.address, 0, (1 << self._word_bits) - 1))]
+                    )
+                yield implies(same, equal(read.value, other.value))
 
     def _byte_at(self, space: Space, address: int, run: int) -> Vector:
         if space is Space.FLAT and (filed := self._initial.file_value(address, 1)) is not None:
-            return claripy.BVV(filed, 8)
+            return number(filed, 8)
         key = Byte(space, address % (1 << self._word_bits))
         slot = (key, run if is_secret(self._initial, key) else 0)
         if slot not in self.fixed:
-            self.fixed[slot] = self._variable(8)
+            self.fixed[slot] = self._script.variable(8)
         return self.fixed[slot]
 
     def _word_at(self, space: Space, address: int, size: int, run: int) -> Vector:
         if space is Space.FLAT and (filed := self._initial.file_value(address, size)) is not None:
-            return claripy.BVV(filed, size * 8)
-        pieces = [self._byte_at(space, address + at, run) for at in reversed(range(size))]
-        return claripy.Concat(*pieces) if size > 1 else pieces[0]
+            return number(filed, size * 8)
+        return joined([self._byte_at(space, address + at, run) for at in reversed(range(size))])
 
     def _lookup(self, table: list[int], address: Vector, size: int, run: int) -> Vector:
         """A tree that tests one bit of the address at each level."""
@@ -96,8 +110,8 @@ class Contents:
             return self._word_at(Space.FLAT, table[0], size, run)
         bit = (table[0] ^ table[-1]).bit_length() - 1
         lower, upper = ([at for at in table if at >> bit & 1 == side] for side in (0, 1))
-        return claripy.If(
-            address[bit:bit] == 1,
+        return choice(
+            equal(part(address, bit, 1), 1),
             self._lookup(upper, address, size, run),
             self._lookup(lower, address, size, run),
         )
@@ -106,28 +120,22 @@ class Contents:
         def variable(secret: bool) -> Vector:
             key = (content.space, base, offset, run if secret or base.shape.secret else 0, secret)
             if key not in self._floating:
-                self._floating[key] = self._variable(8)
+                self._floating[key] = self._script.variable(8)
             return self._floating[key]
 
         low, high = content.extent.low, content.extent.high + content.size - 1
         if content.space is not Space.FLAT:
             value = variable(content.space is Space.OUTSIDE or self._initial.all_secret)
         elif self._initial.holds_secret(low, high):
-            value = claripy.If(self._in_secret(address, low, high), variable(True), variable(False))
+            value = choice(self._in_secret(address, low, high), variable(True), variable(False))
         else:
             value = variable(False)
-        self.reads.append(_Read(content.space, run, self._named(address), self._named(value)))
+        self.reads.append(_Read(content.space, run, self._script.named(address), self._script.named(value)))
         return value
-
-    def _named(self, vector: Vector) -> Vector:
-        """claripy takes exponential time to evaluate shared subterms, so only variables are asked for."""
-        name = self._variable(vector.size())
-        self.definitions.append(name == vector)
-        return name
 
     def _in_secret(self, address: Vector, low: int, high: int) -> Truth:
         spans = self._initial.ranges(Kind.SECRET, low, min(high, (1 << self._word_bits) - 1))
-        return claripy.Or(claripy.false(), *[within(address, span.start, span.stop - 1) for span in spans])
+        return any_of(within(address, span.start, span.stop - 1) for span in spans)
 
     def _in_same_run(self, address: Vector, at: int, byte: int) -> Truth:
         """A whole stretch of equal bytes goes in one lemma, or the solver would walk along it."""

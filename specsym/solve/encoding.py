@@ -1,106 +1,146 @@
-"""Each operation as a claripy expression. A condition is a bit-vector of one bit."""
+"""Each operation as SMT-LIB text. A condition is a bit-vector of one bit."""
 
-import operator
-from collections.abc import Callable
-from functools import partial
-from typing import Any, Final
+from collections.abc import Callable, Iterable, Sequence
+from typing import Final, NamedTuple
 
-from angr import claripy
-
-from specsym.arch import operations
 from specsym.arch.operations import Operation
 
-type Vector = Any
-type Truth = Any
+type Truth = str
+
+TRUTH_BITS: Final = 0
+"""The width of a `Vector` that is a truth value."""
 
 
-def _bit(truth: Truth) -> Vector:
-    return claripy.If(truth, claripy.BVV(1, 1), claripy.BVV(0, 1))
+class Vector(NamedTuple):
+    text: str
+    bits: int
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Script:
+    """Variables, and what holds of them."""
+
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+
+    def variable(self, bits: int) -> Vector:
+        name = f"v{len(self._lines)}"
+        sort = "Bool" if bits == TRUTH_BITS else f"(_ BitVec {bits})"
+        self._lines.append(f"(declare-const {name} {sort})")
+        return Vector(name, bits)
+
+    def named(self, vector: Vector) -> Vector:
+        """A variable with that value. Text that is used twice would otherwise double at each step."""
+        if not vector.text.startswith("("):
+            return vector
+        name = self.variable(vector.bits)
+        self.require(equal(name, vector))
+        return name
+
+    def require(self, truth: Truth) -> None:
+        self._lines.append(f"(assert {truth})")
+
+    def text(self, conditions: Iterable[Truth]) -> str:
+        return "\n".join([*self._lines, f"(assert {all_of(conditions)})"])
+
+
+def number(value: int, bits: int) -> Vector:
+    return Vector(f"(_ bv{value % (1 << bits)} {bits})", bits)
 
 
 def equal(a: Vector, b: Vector | int) -> Truth:
-    """claripy rewrites `x & 8 == 5` wrongly, unless the constant is marked."""
-    sides = (a, claripy.BVV(b, a.size()) if isinstance(b, int) else b)
-    mark = claripy.annotation.SimplificationAvoidanceAnnotation()
-    left, right = (
-        side.annotate(mark) if side.op == "BVV" and a.op != sides[1].op else side for side in sides
-    )
-    return left == right
+    return f"(= {a} {number(b, a.bits) if isinstance(b, int) else b})"
 
 
-def _borrow(extend: Callable[[int, Vector], Vector], a: Vector, b: Vector) -> Vector:
-    """Whether `a` is less. claripy narrows its own comparisons wrongly, as in `zext(x) + 3 < 9`."""
-    return (extend(1, a) - extend(1, b))[a.size() : a.size()]
+def negated(truth: Truth) -> Truth:
+    return f"(not {truth})"
+
+
+def any_of(truths: Iterable[Truth]) -> Truth:
+    return f"(or false {' '.join(truths)})"
+
+
+def all_of(truths: Iterable[Truth]) -> Truth:
+    return f"(and true {' '.join(truths)})"
+
+
+def implies(premise: Truth, conclusion: Truth) -> Truth:
+    return f"(=> {premise} {conclusion})"
+
+
+def choice(truth: Truth, a: Vector, b: Vector) -> Vector:
+    return Vector(f"(ite {truth} {a} {b})", a.bits)
+
+
+def masked(value: Vector, mask: int) -> Vector:
+    return Vector(f"(bvand {value} {number(mask, value.bits)})", value.bits)
+
+
+def plus(value: Vector, addend: int) -> Vector:
+    return Vector(f"(bvadd {value} {number(addend, value.bits)})", value.bits) if addend else value
+
+
+def part(value: Vector, offset: int, bits: int) -> Vector:
+    return Vector(f"((_ extract {offset + bits - 1} {offset}) {value})", bits)
+
+
+def joined(pieces: Sequence[Vector]) -> Vector:
+    """The highest piece comes first."""
+    if len(pieces) == 1:
+        return pieces[0]
+    return Vector(f"(concat {' '.join(map(str, pieces))})", sum(piece.bits for piece in pieces))
 
 
 def within(value: Vector, low: int, high: int) -> Truth:
     """From `low` to `high`, inclusive."""
-    return _borrow(claripy.ZeroExt, claripy.BVV(high - low, value.size()), value - low) == 0
+    return f"(and (bvuge {value} {number(low, value.bits)}) (bvule {value} {number(high, value.bits)}))"
 
 
-def _high_half(extend: Callable[[int, Vector], Vector], a: Vector, b: Vector) -> Vector:
-    bits = a.size()
-    return (extend(bits, a) * extend(bits, b))[2 * bits - 1 : bits]
+def _extended(kind: str, value: Vector, bits: int) -> Vector:
+    return Vector(f"((_ {kind}_extend {bits - value.bits}) {value})", bits)
 
 
-def _divided(divide: Callable[[Vector, Vector], Vector], a: Vector, b: Vector, by_zero: Vector) -> Vector:
-    """claripy raises on a divisor that folds to zero."""
-    return by_zero if claripy.is_true(equal(b, 0)) else divide(a, b)
+def _bit(truth: Truth) -> str:
+    return f"(ite {truth} #b1 #b0)"
 
 
-def _shifted(name: str, a: Vector, count: Vector) -> Vector:
-    """claripy folds a constant shifted by a large constant wrongly."""
-    if count.op == "BVV":
-        count = claripy.BVV(min(count.args[0], a.size()), a.size())
-    if a.op == count.op == "BVV":
-        return claripy.BVV(operations.binary(name, a.size()).compute(a.args[0], count.args[0]), a.size())
-    return {"shl": operator.lshift, "lshr": claripy.LShR, "ashr": claripy.AShR}[name](a, count)
+def _high_half(kind: str, a: Vector, b: Vector) -> str:
+    wide = 2 * a.bits
+    product = Vector(f"(bvmul {_extended(kind, a, wide)} {_extended(kind, b, wide)})", wide)
+    return part(product, a.bits, a.bits).text
 
 
-def _resized(value: Vector, bits: int) -> Vector:
-    return value[bits - 1 : 0] if value.size() >= bits else claripy.ZeroExt(bits - value.size(), value)
-
-
-def _overlay(old: Vector, distance: Vector, stored: Vector) -> Vector:
-    bits, stored_bits = old.size(), stored.size()
-    wide = bits + 2 * stored_bits
-    position = distance + stored_bits // 8
-    shift = _resized(claripy.Concat(position[4:0], claripy.BVV(0, 3)), wide)
+def _overlay(old: Vector, distance: Vector, stored: Vector) -> str:
+    wide, position = old.bits + 2 * stored.bits, plus(distance, stored.bits // 8)
+    shift = _extended("zero", joined([part(position, 0, 5), number(0, 3)]), wide)
     placed, mask = (
-        _shifted("shl", _resized(value, wide), shift)[stored_bits + bits - 1 : stored_bits]
-        for value in (stored, claripy.BVV((1 << stored_bits) - 1, stored_bits))
+        part(Vector(f"(bvshl {_extended('zero', value, wide)} {shift})", wide), stored.bits, old.bits)
+        for value in (stored, number(-1, stored.bits))
     )
-    return claripy.If(within(position, 0, (bits + stored_bits) // 8 - 1), (old & ~mask) | placed, old)
+    overlaps = within(position, 0, (old.bits + stored.bits) // 8 - 1)
+    return f"(ite {overlaps} (bvor (bvand {old} (bvnot {mask})) {placed}) {old})"
 
 
-_PLAIN: Final[dict[str, Callable[..., Vector]]] = {
-    "add": lambda a, b: a + b,
-    "sub": lambda a, b: a - b,
-    "mul": lambda a, b: a * b,
-    "mulhu": lambda a, b: _high_half(claripy.ZeroExt, a, b),
-    "mulhs": lambda a, b: _high_half(claripy.SignExt, a, b),
-    "udiv": lambda a, b: _divided(claripy.UDiv, a, b, claripy.BVV((1 << a.size()) - 1, a.size())),
-    "urem": lambda a, b: _divided(claripy.UMod, a, b, a),
-    "and": lambda a, b: a & b,
-    "or": lambda a, b: a | b,
-    "xor": lambda a, b: a ^ b,
-    **{name: partial(_shifted, name) for name in ("shl", "lshr", "ashr")},
+_SPECIAL: Final[dict[str, Callable[..., str]]] = {
+    "mulhu": lambda a, b: _high_half("zero", a, b),
+    "mulhs": lambda a, b: _high_half("sign", a, b),
     "eq": lambda a, b: _bit(equal(a, b)),
-    "ult": lambda a, b: _borrow(claripy.ZeroExt, a, b),
-    "slt": lambda a, b: _borrow(claripy.SignExt, a, b),
-    "concat": claripy.Concat,
-    "select": lambda condition, a, b: claripy.If(condition == 1, a, b),
+    "ult": lambda a, b: _bit(f"(bvult {a} {b})"),
+    "slt": lambda a, b: _bit(f"(bvslt {a} {b})"),
+    "concat": lambda a, b: joined([a, b]).text,
+    "select": lambda condition, a, b: choice(equal(condition, 1), a, b).text,
     "overlay": _overlay,
 }
 
 
-def encode(operation: Operation, operands: list[Vector]) -> Vector:
-    """For any operation but an opaque one."""
-    added = operation.bits - operation.operand_bits[0]
-    if operation.name == "extract":
-        return operands[0][operation.offset + operation.bits - 1 : operation.offset]
-    if operation.name == "zext":
-        return claripy.ZeroExt(added, operands[0])
-    if operation.name == "sext":
-        return claripy.SignExt(added, operands[0])
-    return _PLAIN[operation.name](*operands)
+def encode(operation: Operation, operands: Sequence[Vector]) -> Vector:
+    """For any operation but an opaque one. Shifts and division by zero mean what they do in SMT-LIB."""
+    name, bits = operation.name, operation.bits
+    if name == "extract":
+        return part(operands[0], operation.offset, bits)
+    if name in ("zext", "sext"):
+        return _extended("zero" if name == "zext" else "sign", operands[0], bits)
+    special = _SPECIAL.get(name)
+    return Vector(special(*operands) if special else f"(bv{name} {operands[0]} {operands[1]})", bits)

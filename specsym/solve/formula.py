@@ -1,24 +1,30 @@
-"""Terms of two runs as one claripy formula, and z3's answer as an assignment."""
+"""Terms of two runs as one formula, and z3's answer as an assignment."""
 
 from collections.abc import Iterable, Sequence
-from itertools import count
 from typing import Final
 
-from angr import claripy
-
-from specsym.machine.clock import Clock
 from specsym.machine.initial import InitialMemory
 from specsym.machine.terms import Content, Term, Unknown, Value, walk
 from specsym.solve.assignment import Byte, Key, is_secret
 from specsym.solve.contents import Contents, table_of
-from specsym.solve.encoding import Truth, Vector, encode
+from specsym.solve.encoding import (
+    Script,
+    Truth,
+    Vector,
+    all_of,
+    encode,
+    equal,
+    masked,
+    negated,
+    number,
+    within,
+)
+from specsym.solve.smt import Smt, Undecided
+
+__all__ = ["Formula", "Solution", "Undecided"]
 
 _MOST_TERMS: Final = 3000
 _MOST_ROUNDS: Final = 24
-
-
-class Undecided(Exception):
-    """The solver ran out of time, or its answer rests on an approximation and does not hold."""
 
 
 type Solution = tuple[dict[Key, int], dict[Key, int]]
@@ -33,65 +39,52 @@ class Formula:
 
     def __init__(self, initial: InitialMemory, roots: Iterable[Value], most_terms: int = _MOST_TERMS) -> None:
         self._initial = initial
-        self._numbers = count()
-        self._contents = Contents(initial, self._variable)
+        self.script = Script()
+        self._contents = Contents(initial, self.script)
         self._unknowns: dict[tuple[Unknown, int], Vector] = {}
         self._vectors: dict[tuple[Term, int], Vector] = {}
-        self._conditions: list[Truth] = []
         self._room = most_terms
         self._expanded: set[Term] = set()
         terms = list(walk(roots, self._expands))
         for term in sorted(terms, key=lambda term: term.depth):
             for run in (0, 1) if term.shape.secret else (0,):
-                self._vectors[term, run] = self._named(self._translate(term, run))
+                self._vectors[term, run] = self.script.named(self._translate(term, run))
 
     def vector(self, value: Value, run: int, bits: int) -> Vector:
         if isinstance(value, Term):
             return self._vectors[value, run if value.shape.secret else 0]
-        return claripy.BVV(value if isinstance(value, int) else value.low, bits)
+        return number(value if isinstance(value, int) else value.low, bits)
 
     def in_both(self, condition: Value) -> Truth:
-        return claripy.And(*[self.vector(condition, run, 1) == 1 for run in (0, 1)])
+        return all_of(equal(self.vector(condition, run, 1), 1) for run in (0, 1))
 
     def differs(self, value: Value) -> Truth:
-        return self.vector(value, 0, 1) != self.vector(value, 1, 1)
+        return negated(equal(self.vector(value, 0, 1), self.vector(value, 1, 1)))
 
-    def solve(self, conditions: Sequence[Truth], clock: Clock, seconds: float) -> Solution | None:
+    def solve(self, conditions: Sequence[Truth], smt: Smt, seconds: float) -> Solution | None:
         """None if there is no solution."""
-        contents = self._contents
-        conditions = [*conditions, *self._conditions, *contents.definitions]
+        contents, conditions = self._contents, list(conditions)
         wanted = [*self._unknowns.values(), *contents.fixed.values()]
         wanted += [vector for read in contents.reads for vector in (read.address, read.value)]
         for _ in range(_MOST_ROUNDS):
-            model = _model(conditions, wanted, clock, seconds)
+            model = smt.model(self.script.text(conditions), wanted, seconds)
             if model is None:
                 return None
-            values = {id(vector): value for vector, value in zip(wanted, model, strict=True)}
-            lemmas = list(contents.lemmas(lambda vector, values=values: values[id(vector)]))  # type: ignore[misc]
+            values = dict(zip(wanted, model, strict=True))
+            lemmas = list(contents.lemmas(values.__getitem__))
             if not lemmas:
                 return self._solution(values)
             conditions += lemmas
         raise Undecided
 
-    def _solution(self, values: dict[int, int]) -> Solution:
+    def _solution(self, values: dict[Vector, int]) -> Solution:
         runs: Solution = ({}, {})
         assigned: list[tuple[Key, int, Vector]] = [(key, run, v) for (key, run), v in self._unknowns.items()]
         assigned += [(key, run, vector) for (key, run), vector in self._contents.fixed.items()]
-        assigned += [(Byte(r.space, values[id(r.address)]), r.run, r.value) for r in self._contents.reads]
+        assigned += [(Byte(r.space, values[r.address]), r.run, r.value) for r in self._contents.reads]
         for key, run, vector in assigned:
-            runs[run if is_secret(self._initial, key) else 0][key] = values[id(vector)]
+            runs[run if is_secret(self._initial, key) else 0][key] = values[vector]
         return runs
-
-    def _variable(self, bits: int) -> Vector:
-        return claripy.BVS(f"v{next(self._numbers)}", bits, explicit_name=True)
-
-    def _named(self, vector: Vector) -> Vector:
-        """claripy's simplifier sees only variables: on deep terms it takes exponential time, and errs."""
-        if vector.is_leaf():
-            return vector
-        name = self._variable(vector.size())
-        self._conditions.append(name == vector)
-        return name
 
     def _expands(self, term: Term) -> bool:
         if term.made_by("opaque") or (self._room <= 0 and term.depth):
@@ -115,36 +108,12 @@ class Formula:
         )
 
     def _of_shape(self, term: Term, run: int) -> Vector:
-        shape, vector = term.shape, self._variable(term.shape.bits)
-        every = (1 << shape.bits) - 1
+        shape, script = term.shape, self.script
+        vector, every = script.variable(shape.bits), (1 << shape.bits) - 1
         if shape.unknown != every:
-            self._conditions.append(vector & (every & ~shape.unknown) == shape.known)
+            script.require(equal(masked(vector, ~shape.unknown), shape.known))
         if (shape.low, shape.high) != (shape.known, shape.known | shape.unknown):
-            self._conditions += [claripy.UGE(vector, shape.low), claripy.ULE(vector, shape.high)]
+            script.require(within(vector, shape.low, shape.high))
         if run and (public := shape.unknown & ~shape.secret):
-            self._conditions.append(vector & public == self._vectors[term, 0] & public)
+            script.require(equal(masked(vector, public), masked(self._vectors[term, 0], public)))
         return vector
-
-
-def _model(conditions: list[Truth], wanted: list[Vector], clock: Clock, seconds: float) -> list[int] | None:
-    clock.tick()
-    solver = claripy.SolverCacheless(timeout=max(1, int(1000 * min(seconds, clock.remaining))))
-    solver.add(conditions)
-    try:
-        # One evaluation, so that all the values come from one model.
-        packed: int = (
-            solver.eval(
-                claripy.Concat(claripy.BVS("pad", 1, explicit_name=True), *wanted, claripy.BVV(0, 1)), 1
-            )[0]
-            >> 1
-        )
-    except (claripy.UnsatError, IndexError):
-        return None
-    except claripy.ClaripyError as error:
-        clock.tick()
-        raise Undecided from error
-    model = []
-    for vector in reversed(wanted):
-        model.append(packed & (1 << vector.size()) - 1)
-        packed >>= vector.size()
-    return model[::-1]

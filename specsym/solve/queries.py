@@ -11,8 +11,6 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Final
 
-from angr import claripy
-
 from specsym.arch import operations
 from specsym.machine.clock import Clock
 from specsym.machine.facts import Facts
@@ -20,7 +18,9 @@ from specsym.machine.initial import InitialMemory
 from specsym.machine.terms import Space, Term, Unknown, Value, walk
 from specsym.machine.values import Values
 from specsym.solve.assignment import Assignment, Byte, Key, is_secret
-from specsym.solve.formula import Formula, Undecided
+from specsym.solve.encoding import any_of, negated
+from specsym.solve.formula import Formula
+from specsym.solve.smt import Smt, Undecided
 
 _PATTERNS: Final = (0x01, 0xFF, 0x80, 0x40)
 _NEAREST_TERMS: Final = 64
@@ -50,6 +50,7 @@ class Queries:
         self._values = values
         self._initial = initial
         self._clock = clock
+        self.smt = Smt(clock)
         self._impossible: set[tuple[frozenset[Value], ...]] = set()
         self.seconds = 20.0
         """For each call to z3."""
@@ -146,10 +147,10 @@ class Queries:
     def _ask(self, query: Query, near: Assignment) -> Assignment | None:
         formula = Formula(self._initial, (*query.differs, *reversed(query.holds), *query.agrees))
         conditions = [formula.in_both(condition) for condition in query.holds]
-        conditions += [~formula.differs(value) for value in query.agrees]
+        conditions += [negated(formula.differs(value)) for value in query.agrees]
         if query.differs:
-            conditions.append(claripy.Or(claripy.false(), *map(formula.differs, query.differs)))
-        solution = formula.solve(conditions, self._clock, self.seconds)
+            conditions.append(any_of(map(formula.differs, query.differs)))
+        solution = formula.solve(conditions, self.smt, self.seconds)
         if solution is None:
             return None
         return near.updated(solution[0]).differing(solution[1] if query.differs else {})

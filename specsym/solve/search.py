@@ -1,7 +1,8 @@
 """Which paths the solver follows, and in what order."""
 
+from bisect import insort
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Final
 
 from specsym.core.stops import Cause, Stop
@@ -37,7 +38,28 @@ class Search:
         self._forks: Counter[int] = Counter()
         self._first_turns: dict[int, int] = {}
 
-    def prefers_windows(self, waiting: int) -> bool:
+    def run(self) -> None:
+        start = self.start()
+        active, architectural, transient = [start] if start else [], list[State](), list[State]()
+        while active:
+            active = self.choose(self.advance(active[0]), architectural, transient, lambda state: state)
+
+    def choose[Item](
+        self,
+        new: Iterable[Item],
+        architectural: list[Item],
+        transient: list[Item],
+        path: Callable[[Item], State],
+    ) -> list[Item]:
+        """Puts the new paths among those that wait, and takes out the one to run next, if any."""
+        for item in new:
+            waiting = architectural if path(item).source is None else transient
+            insort(waiting, item, key=lambda item: self.priority(path(item)))
+        prefers_windows = transient and self._prefers_windows(len(transient))
+        waiting = transient if prefers_windows or not architectural else architectural
+        return [waiting.pop(0)] if waiting and not self.settled else []
+
+    def _prefers_windows(self, waiting: int) -> bool:
         """Architectural paths lead, since their reads show which object an instruction means.
 
         With a guide, which has seen them all, the two share the time.

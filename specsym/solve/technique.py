@@ -1,6 +1,5 @@
 """The solver as an angr exploration technique."""
 
-from bisect import insort
 from typing import Any, Final
 
 import angr
@@ -59,7 +58,7 @@ class Exploration(angr.ExplorationTechnique):  # type: ignore[misc]
     def step_state(
         self, simgr: angr.SimulationManager, state: angr.SimState, **_: Any
     ) -> dict[Any, list[Any]]:
-        paths = self.search.advance(state.get_plugin(PLUGIN).path)
+        paths = self.search.advance(_path(state))
         self._unexplored -= 1
         return {None: self._states(state.project, paths)}
 
@@ -79,31 +78,10 @@ class Exploration(angr.ExplorationTechnique):  # type: ignore[misc]
     ) -> angr.SimulationManager:
         simgr = simgr.step(stash=stash, **options)
         deferred, transient = simgr.stashes[DEFERRED], simgr.stashes[TRANSIENT]
-        for state in simgr.stashes[stash]:
-            insort(transient if state.get_plugin(PLUGIN).transient else deferred, state, key=_priority)
-        prefers_windows = transient and self.search.prefers_windows(len(transient))
-        waiting = transient if prefers_windows or not deferred else deferred
-        simgr.stashes[stash] = [waiting.pop(0)] if waiting and not self.search.settled else []
+        simgr.stashes[stash] = self.search.choose(simgr.stashes[stash], deferred, transient, _path)
         return simgr
 
 
-def _priority(state: angr.SimState) -> tuple[int, ...]:
-    return Search.priority(state.get_plugin(PLUGIN).path)
-
-
-def explore(search: Search) -> None:
-    """Run the technique to the end, on a project that only stands for the instruction set."""
-    project = angr.load_shellcode(b"\0" * 16, _ANGR_NAMES[search.subject.initial.image.arch.name])
-    simgr = angr.SimulationManager(
-        project,
-        [angr.SimState(project, mode="symbolic")],
-        auto_drop=["deadended"],
-        hierarchy=False,
-        resilience=False,
-        suggestions=False,
-    )
-    simgr.use_technique(Exploration(search))
-    simgr.run()
-
-
-_ANGR_NAMES: Final = {"x86_64": "AMD64", "i386": "X86", "aarch64": "AARCH64"}
+def _path(state: angr.SimState) -> State:
+    path: State = state.get_plugin(PLUGIN).path
+    return path

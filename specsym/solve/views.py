@@ -11,7 +11,8 @@ from specsym.core.findings import Channel, Leakage
 from specsym.machine.stage import Subject
 from specsym.machine.terms import Term
 from specsym.solve.assignment import Assignment
-from specsym.solve.formula import Formula, Undecided
+from specsym.solve.bridge import ClaripyFormula as Formula
+from specsym.solve.formula import Undecided
 from specsym.solve.leakage import leakage_of, secrets_under, try_secrets
 from specsym.solve.queries import bits_of
 from specsym.solve.recorder import Touched

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import pytest
+import z3
 
 import specsym
 from specsym.core.stops import Cause
-from specsym.solve import formula
 
 both_ways = pytest.mark.parametrize("screen", [True, False])
 
@@ -69,9 +69,11 @@ def test_the_loop_bound_names_its_option(check):
 
 def test_a_time_out_inside_z3_keeps_the_findings(check, monkeypatch):
     """z3 gets the time that is left, and uses it up on a product that it cannot factor."""
-    allowed, solver = [], formula.claripy.SolverCacheless
+    allowed, configure = [], z3.Solver.set
     monkeypatch.setattr(
-        formula.claripy, "SolverCacheless", lambda timeout: allowed.append(timeout) or solver(timeout=timeout)
+        z3.Solver,
+        "set",
+        lambda solver, **limits: allowed.append(limits["timeout"]) or configure(solver, **limits),
     )
     check("bounds.S", "plain")
     allowed.clear()

@@ -1,101 +1,70 @@
-"""claripy, and z3 behind it, compute what the operations do."""
+"""The formulas, as z3 reads them, compute what the operations do."""
 
 import random
 
 import pytest
-from angr import claripy
 
 from specsym.arch import operations
 from specsym.machine.clock import Clock
 from specsym.machine.facts import Facts
 from specsym.machine.terms import Term, Unknown
 from specsym.machine.values import Values
+from specsym.solve import encoding
 from specsym.solve.assignment import Assignment
-from specsym.solve.encoding import encode
-from specsym.solve.formula import Undecided
+from specsym.solve.encoding import Script, encode, equal
 from specsym.solve.queries import Queries, Query
-from tests.machine.sampling import COMPARISONS, NAMES, Expressions, number, operation_named
+from specsym.solve.smt import Smt, Undecided
+from tests.machine.sampling import NAMES, Expressions, number, operation_named
 from tests.machine.subjects import subject_of
 
 CHEAP = [name for name in NAMES if name not in ("mul", "mulhu", "mulhs", "udiv", "urem")]
 
 
-def solved(vectors, bindings):
-    solver = claripy.SolverCacheless()
-    solver.add(bindings)
-    [packed] = solver.eval(claripy.Concat(claripy.BVV(0, 1), *reversed(vectors)), 1)
-    for vector in vectors:
-        yield packed % (1 << vector.size())
-        packed >>= vector.size()
+def solved(vectors, script):
+    wanted = [script.named(vector) for vector in vectors]
+    return Smt(Clock(600)).model(script.text([]), wanted, 600)
 
 
-def leaf(chance, bits, bindings):
-    """claripy folds and rewrites constants by itself, so an operand comes in both forms."""
+def leaf(chance, bits, script):
+    """z3 folds constants by itself, so an operand comes in both forms."""
     value = number(chance, bits)
     if chance.random() < 0.5:
-        return claripy.BVV(value, bits), value
-    variable = claripy.BVS("x", bits)
-    bindings.append(variable == value)
+        return encoding.number(value, bits), value
+    variable = script.variable(bits)
+    script.require(equal(variable, value))
     return variable, value
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_each_operation(name):
-    chance, bindings, vectors, expected = random.Random(name), [], [], []
+    chance, script, vectors, expected = random.Random(name), Script(), [], []
     for _ in range(150):
         operation = operation_named(chance, name)
-        operands, values = zip(
-            *[leaf(chance, bits, bindings) for bits in operation.operand_bits], strict=True
-        )
+        operands, values = zip(*[leaf(chance, bits, script) for bits in operation.operand_bits], strict=True)
         vectors.append(encode(operation, list(operands)))
         expected.append((operation, values, operation.compute(*values)))
-    for (operation, values, result), found in zip(expected, solved(vectors, bindings), strict=True):
+    for (operation, values, result), found in zip(expected, solved(vectors, script), strict=True):
         assert found == result, (operation, values)
 
 
 @pytest.mark.parametrize("inner", NAMES)
 def test_each_operation_inside_each_other(inner):
-    """This is where claripy's simplifier goes to work."""
-    chance, bindings, vectors, expected = random.Random(inner), [], [], []
+    chance, script, vectors, expected = random.Random(inner), Script(), [], []
     for outer in NAMES * 8:
-        made = [leaf(chance, 64, bindings)]
+        made = [leaf(chance, 64, script)]
         for name in (inner, outer, chance.choice(NAMES)):
             candidates = [operation_named(chance, name) for _ in range(10)]
-            operation = max(candidates, key=lambda o: made[-1][0].size() in o.operand_bits)
+            operation = max(candidates, key=lambda o: made[-1][0].bits in o.operand_bits)
             row = []
             for bits in operation.operand_bits:
-                fitting = [pair for pair in made[-2:] if pair[0].size() == bits and chance.random() < 0.7]
-                row.append(fitting[-1] if fitting else leaf(chance, bits, bindings))
+                fitting = [pair for pair in made[-2:] if pair[0].bits == bits and chance.random() < 0.7]
+                row.append(fitting[-1] if fitting else leaf(chance, bits, script))
             made += row
             made.append((encode(operation, [v for v, _ in row]), operation.compute(*[v for _, v in row])))
         vectors.append(made[-1][0])
         expected.append(made[-1][1])
-    for vector, result, found in zip(vectors, expected, solved(vectors, bindings), strict=True):
+    for vector, result, found in zip(vectors, expected, solved(vectors, script), strict=True):
         assert found == result, vector
-
-
-@pytest.mark.parametrize(
-    ("start", "steps"),
-    [
-        (0x20, [("and", 0x7C), ("ult", 0x21)]),
-        (1, [("and", 1), ("ult", 2)]),
-        (0, [("and", 8), ("eq", 5)]),
-        (0xFFFF_FFFE, [("add", 3), ("ult", 9)]),
-        (1, [("sub", 3), ("ult", 0xFFFF_FFFF)]),
-        (7, [("shl", 1), ("lshr", 1 << 63)]),
-    ],
-    ids=str,
-)
-def test_forms_that_claripy_rewrites_wrongly(start, steps):
-    variable = claripy.BVS("x", 32)
-    vector, value = encode(operations.zero_extend(64, 32), [variable]), start
-    for name, constant in steps:
-        operation = (operations.compare if name in COMPARISONS else operations.binary)(name, 64)
-        vector, value = (
-            encode(operation, [vector, claripy.BVV(constant, 64)]),
-            operation.compute(value, constant),
-        )
-    assert list(solved([vector], [variable == start])) == [value]
 
 
 @pytest.fixture(scope="module")
