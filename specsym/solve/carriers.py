@@ -1,7 +1,7 @@
 """Which events of a trace can differ between two runs, and whether later ones must undo that."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import Final
 
@@ -43,8 +43,15 @@ class Blame:
 
 class Carriers:
     def __init__(
-        self, model: Model, guide: Guide | None, unfolder: Unfolder, flushing: Set[Misprediction]
+        self,
+        model: Model,
+        guide: Guide | None,
+        unfolder: Unfolder,
+        flushing: Set[Misprediction],
+        spend: Callable[[], None],
     ) -> None:
+        """`spend` is called before each window is looked into, and may raise Stop."""
+        self._spend = spend
         self._model = model
         self._guide = guide
         self._unfolder = unfolder
@@ -56,6 +63,11 @@ class Carriers:
 
     def are_wiped(self, trace: Sequence[Event], blame: Blame) -> bool:
         """For two runs on one path: whether their views must end equal, whatever is mispredicted."""
+        # What outlasts the end of a trace outlasts the whole, and the end has few windows to look into.
+        last = next((at for at in reversed(range(len(trace))) if self.carries(trace[at], blame)), None)
+        return last is None or (self._are_wiped(trace[last:], blame) and self._are_wiped(trace, blame))
+
+    def _are_wiped(self, trace: Sequence[Event], blame: Blame) -> bool:
         model, geometry = self._model, self._model.cache
         first, latest = len(trace), dict[int, int]()
         lines: defaultdict[int, set[int]] = defaultdict(set)
@@ -97,9 +109,10 @@ class Carriers:
             counts = blame.architectural and blame.names(site.address)
             differs = counts and event.where.may_reveal_line(site.span, line)
             return [self._lines(event.where, site.span)] if differs else []
-        if not (event.suspect and blame.transient):
+        if not blame.transient or (event.suspects is not None and not any(map(blame.names, event.suspects))):
             return []
         if event not in self._windows:
+            self._spend()
             self._windows[event] = self._revealed_in(event)
         revealed = self._windows[event]
         return [None] if revealed is None else [reach for at, reach in revealed if blame.names(at)]

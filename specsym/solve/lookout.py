@@ -4,6 +4,7 @@ The leaks are first taken together, which decides the verdict: two that each lea
 leave one between them. They are then taken one by one, to say which of them show.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
@@ -22,7 +23,7 @@ from specsym.machine.values import Values
 from specsym.solve.assignment import Assignment
 from specsym.solve.carriers import Blame, Carriers
 from specsym.solve.formula import Undecided
-from specsym.solve.recorder import Opening, Recorder
+from specsym.solve.recorder import Event, Opening, Recorder
 from specsym.solve.runs import Pair, Runs, is_secret, runs_of
 from specsym.solve.trail import Trail, latest_first
 from specsym.solve.unfolding import Unfolded, Unfolder, windows_of
@@ -38,6 +39,8 @@ _MOST_TRANSIENT_ACCESSES: Final = 4000
 _SECONDS: Final = 60.0
 _SECONDS_ONCE_LEAKING: Final = 5.0
 _QUERIES_ONCE_LEAKING: Final = 16
+_EFFORT_ONCE_LEAKING: Final = 60_000
+"""Instructions, for each point, and again for saying which findings show and for counting views."""
 _COUNTED_LEAKS: Final = 4
 _COUNTING_EFFORT: Final = 20_000, 16
 """The instructions and paths that are worth recording only to count views."""
@@ -56,10 +59,11 @@ class Lookout:
         self._sight = sight
         self._recorder = Recorder(subject, values, guide)
         self._unfolder = Unfolder(self._recorder)
-        self._carriers = Carriers(subject.model, guide, self._unfolder, flushing)
+        self._carriers = Carriers(subject.model, guide, self._unfolder, flushing, self._spend)
         self._leaks: list[Leak] = []
         self._recorded_all = False
         self._queries_left = _QUERIES_ONCE_LEAKING
+        self._last_instruction = math.inf
 
     def settle(self, leaks: list[Leak], stops: list[Stop]) -> set[str]:
         """Returns the points reached. It changes both lists as it goes, so a time-out keeps what is known."""
@@ -73,9 +77,12 @@ class Lookout:
             reached = {arrival.point for arrival in self._recorder.arrivals}
             reached |= {point for point in points if self._shows_at(point)}
             for point in filter(reached.__contains__, points):
+                self._last_instruction = math.inf
                 stops += self._settle_point(point)
+        self._last_instruction = math.inf
         for point in points:
             self._acquit(point)
+        self._last_instruction = math.inf
         for number in [n for n, leak in enumerate(leaks) if leak.status is Status.OBSERVABLE][
             :_COUNTED_LEAKS
         ]:
@@ -89,6 +96,14 @@ class Lookout:
     @property
     def _has_verdict(self) -> bool:
         return any(leak.status is Status.OBSERVABLE for leak in self._leaks)
+
+    def _spend(self) -> None:
+        """Once the verdict is settled, what is left to decide is worth only so much."""
+        if self._has_verdict:
+            done = self._subject.clock.instructions
+            self._last_instruction = min(self._last_instruction, done + _EFFORT_ONCE_LEAKING)
+            if done > self._last_instruction:
+                raise _cut_short()
 
     def _settle_point(self, point: str) -> list[Stop]:
         leaks, numbers = self._leaks, range(len(self._leaks))
@@ -128,10 +143,15 @@ class Lookout:
             number
             for number in shown
             if self._leaks[number].channel is not Channel.BRANCH
-            and all(self._carriers.are_wiped(trace, _blame_of(self._leaks[number])) for trace in traces)
+            and self._is_wiped(self._leaks[number], traces)
         ]
         if len(wiped) < len(shown):
             self._hide(point, wiped)
+
+    def _is_wiped(self, leak: Leak, traces: Sequence[Sequence[Event]]) -> bool:
+        with suppress(Stop):
+            return all(self._carriers.are_wiped(trace, _blame_of(leak)) for trace in traces)
+        return False
 
     def _hide(self, point: str, numbers: Sequence[int]) -> None:
         """A path that was not followed to its end might have shown them."""
@@ -187,8 +207,7 @@ class Lookout:
         if self._has_verdict:
             self._queries_left -= 1
             if self._queries_left < 0:
-                message = f"once the function was known to leak, this was not followed to {pair[0].point}"
-                raise Stop(Cause.LIMIT, message, hint="fix the leaks found, and check again")
+                raise _cut_short()
         openings = dict.fromkeys(e for arrival in pair for e in arrival.trace if isinstance(e, Opening))
         # First with the fewest accesses that could show it. Only the whole can show that nothing does.
         fewest = self._unfold_likely(pair, blame, leaks)
@@ -204,22 +223,22 @@ class Lookout:
         """For each leak, the latest windows that lead to it. Those of its own source are the shortest."""
         transient = [leak for leak in leaks if leak.variant is not Variant.SEQ]
         sources, transmits = {leak.source for leak in transient}, {leak.transmit for leak in transient}
-        likely = [
+        likely = (
             event
-            for event in (pair[0].trace if transient else ())
+            for event in reversed(pair[0].trace if transient else ())
             if isinstance(event, Opening)
             and event.source.address in sources
             and self._carriers.carries(event, blame)
-        ]
+        )
+        latest = list(islice(likely, _WINDOWS_TRIED_ALONE))
         return {
-            event: self._unfolder.unfold(event.state, transmits)
-            for event in likely[-_WINDOWS_TRIED_ALONE:]
-            if event.state
+            event: self._unfolder.unfold(event.state, transmits) for event in reversed(latest) if event.state
         }
 
     def _unfold_all(self, openings: list[Opening]) -> dict[Opening, Unfolded]:
         unfolded, accesses = {}, 0
         for opening in openings:
+            self._spend()
             window = self._unfolder.unfold(opening.state) if opening.state else None
             accesses += len(window.touched) if window else 0
             if window is None or not window.complete or accesses > _MOST_TRANSIENT_ACCESSES:
@@ -256,6 +275,11 @@ class Lookout:
             if found is not None and runs.told_apart_by(found):
                 return replace(leak, leakage=count_views(point, runs, found, leak.leakage.reach))
         return leak
+
+
+def _cut_short() -> Stop:
+    message = "once the function was known to leak, this was not followed to every observation point"
+    return Stop(Cause.LIMIT, message, hint="fix the leaks found, and check again")
 
 
 def _blame_of(leak: Leak) -> Blame:

@@ -1,7 +1,7 @@
 """Records every access of a path, for an attacker who looks at the cache only once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Final, NamedTuple
@@ -41,8 +41,8 @@ class Opening:
     source: Misprediction
     state: State | None
     """None where there were too many to keep."""
-    suspect: bool
-    """Whether a secret may show in it."""
+    suspects: Set[int] | None
+    """The instructions at which a secret may show in it, or None for any."""
 
 
 type Event = Touched | Opening
@@ -82,7 +82,8 @@ class Recorder(Prover):
         self.ends: list[Trail] = []
         """Of the paths that came to an end."""
         self.excursion = Excursion()
-        self._screen = guide
+        stuck = guide and any(s.concern is Concern.STOP and not s.transient for s in guide.suspects)
+        self._screen = None if stuck else guide
         self._opener: State | None = None
         self._quiet_windows = 0
         self.search = Search(self)
@@ -125,12 +126,12 @@ class Recorder(Prover):
             state.trail = state.trail._replace(guard=self.values.both(state.trail.guard, condition))
 
     def opens(self, state: State, misprediction: Misprediction) -> bool:
-        suspect = self._may_reveal(state, misprediction)
+        suspect = self._suspects(misprediction) != set()
         self._quiet_windows += not suspect
         if suspect or self._quiet_windows <= _MOST_QUIET_WINDOWS:
             self._opener = state
             return True
-        state.trail = state.trail._replace(trace=Link(Opening(misprediction, None, False), state.trail.trace))
+        state.trail = state.trail._replace(trace=Link(Opening(misprediction, None, set()), state.trail.trace))
         return False
 
     def predicted(
@@ -148,7 +149,7 @@ class Recorder(Prover):
         ):
             own.append(trace.item)
             trace = trace.earlier
-        trace = Link(Opening(choice, state, self._may_reveal(opener, choice)), trace)
+        trace = Link(Opening(choice, state, self._suspects(choice)), trace)
         for event in reversed(own):
             trace = Link(event, trace)
         opener.trail = opener.trail._replace(trace=trace)
@@ -169,11 +170,14 @@ class Recorder(Prover):
         self.looked(state, EXIT)
         self.ends.append(state.trail)
 
-    def _may_reveal(self, state: State, misprediction: Misprediction) -> bool:
-        screen = self._screen
-        if screen is None or any(s.concern is Concern.STOP and not s.transient for s in screen.suspects):
-            return True
-        return bool(screen.by_source.get(misprediction))
+    def _suspects(self, misprediction: Misprediction) -> Set[int] | None:
+        """The screen knows nothing of what follows a place where it stopped."""
+        if self._screen is None:
+            return None
+        behind = self._screen.by_source.get(misprediction, ())
+        if any(suspect.concern is Concern.STOP for suspect in behind):
+            return None
+        return {suspect.address for suspect in behind}
 
 
 def _made_by(event: Event, address: int) -> bool:

@@ -11,7 +11,7 @@ from specsym.core.findings import Channel, Leakage
 from specsym.machine.stage import Subject
 from specsym.machine.terms import Term
 from specsym.solve.assignment import Assignment
-from specsym.solve.bridge import ClaripyFormula as Formula
+from specsym.solve.bridge import ClaripyFormula
 from specsym.solve.formula import Undecided
 from specsym.solve.leakage import leakage_of, secrets_under, try_secrets
 from specsym.solve.queries import bits_of
@@ -28,7 +28,7 @@ def differing_views(subject: Subject, runs: Runs, seconds: float) -> Iterator[As
     """Nothing, if the views are always equal. An assignment may rest on an approximation: replay it."""
     yield from filter(runs.told_apart_by, _guesses(subject, runs))
     model, clock = subject.model, subject.clock
-    formula = Formula(subject.initial, runs.roots(), _MOST_TERMS)
+    formula = ClaripyFormula(subject.initial, runs.roots(), _MOST_TERMS)
     conditions = [formula.vector(held, run, 1) == 1 for run in (0, 1) for held in runs.constraints[run]]
     conditions += [~formula.differs(value) for value in runs.agrees]
     wishes = [formula.in_both(wish) for wish in runs.wishes]
@@ -105,7 +105,7 @@ def _with_fewest_windows(runs: Runs, found: Assignment) -> Assignment:
     return found
 
 
-def _access(formula: Formula, touched: Touched, run: int, address_run: int) -> Access:
+def _access(formula: ClaripyFormula, touched: Touched, run: int, address_run: int) -> Access:
     where, span, flush = touched.where, touched.site.span, touched.site.channel is Channel.FLUSH
     guard = (
         formula.vector(touched.guard, run, 1) == 1 if isinstance(touched.guard, Term) else bool(touched.guard)
