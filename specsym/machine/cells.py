@@ -1,6 +1,7 @@
 """Stored values at constant offsets, copied on write."""
 
 from collections.abc import Callable, Iterator
+from itertools import repeat
 from typing import Final
 
 from specsym.machine.terms import Value
@@ -56,6 +57,28 @@ class Cells:
             for at in sorted(pages[number])
             if at <= high and at + pages[number][at][0] > low
         ]
+
+    def distinct(self, low: int, high: int, size: int) -> dict[tuple[Cell, bool], None]:
+        """The cells of `overlapping`, each with whether `size` divides its offset, and none twice."""
+        first, last = (low - LARGEST_CELL) >> PAGE_BITS, high >> PAGE_BITS
+        pages, found = self.pages, dict[tuple[Cell, bool], None]()
+        for number in range(first, last + 1) if last - first < len(pages) else sorted(pages):
+            if first <= number <= last and (page := pages.get(number)):
+                if size == 1 and low >> PAGE_BITS < number < last:
+                    found |= dict.fromkeys(zip(dict.fromkeys(page.values()), repeat(True)))
+                else:
+                    found |= {
+                        (cell, not at % size): None for at, cell in page.items() if low - cell[0] < at <= high
+                    }
+        return found
+
+    def cover(self, low: int, high: int) -> bool:
+        """Whether every byte from `low` to `high` is in a cell."""
+        first = self.overlapping(low, low)
+        position = first[0][0] if first else low
+        while position <= high and (cell := self.at(position)):
+            position += cell[0]
+        return position > high
 
     def differences(self, other: "Cells") -> list[tuple[int, int]]:
         """The (offset, size) of each cell that is not the same in both."""

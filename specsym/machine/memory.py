@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from specsym.arch.operations import signed
 from specsym.machine import inputs
-from specsym.machine.cells import Cells, covers
+from specsym.machine.cells import Cells
 from specsym.machine.initial import InitialMemory
 from specsym.machine.overlay import overlay
 from specsym.machine.shapes import NOTHING, Shape
@@ -114,21 +114,22 @@ class Memory:
                 part = values.offset(address, at - offset)
                 part_where = domain.shape(values.offset(where, at - offset), where.bits)
             part_reach = reach._replace(alignment=min(reach.alignment, part_where.alignment))
-            cells = self.fixed.overlapping(reach.low, reach.high) if reach.flat else []
-            if cells and not reach.foreign and covers(cells, reach.low, reach.high):
+            if reach.flat and not reach.foreign and self.fixed.cover(reach.low, reach.high):
                 value: Value = 0 if values.exact else NOTHING
             else:
                 source = self.initial.flat if reach.flat else self.initial.foreign
                 value = source(values, part, part_where, count, reader)
                 value = self._after_stores(values, value, count, part, part_reach, base)
             if values.exact:
+                cells = self.fixed.overlapping(reach.low, reach.high) if reach.flat else []
                 for cell_address, (cell_size, stored) in cells:
                     value = patched(values, value, count, part, cell_address, cell_size, stored)
                 return value
-            for (cell_size, stored), aligned in dict.fromkeys((cell, not at % count) for at, cell in cells):
+            distinct = self.fixed.distinct(reach.low, reach.high, count) if reach.flat else {}
+            for (cell_size, stored), aligned in distinct:
                 aligned &= part_reach.alignment >= count
                 value = _blurred(values, value, count, cell_size, stored, aligned=aligned)
-            return value if not cells or value is NOTHING else _chosen_by(values, value, count, where)
+            return value if not distinct or value is NOTHING else _chosen_by(values, value, count, where)
 
         group = self.groups.get(base) if base else None
         value = group.cells.read(values, offset, size, beneath) if group else beneath(offset, size)
@@ -146,15 +147,12 @@ class Memory:
     ) -> None:
         """Write at an address that varies within `where`."""
         base, offset = base_and_offset(address) if is_named(address) else (None, 0)
-        for at, (cell_size, old) in self.fixed.overlapping(reach.low, reach.high) if reach.flat else ():
-            if values.exact:
-                new = patched(values, old, cell_size, at, address, size, value)
-            else:
-                aligned = reach.alignment >= size and not at % size
-                new = _blurred(values, old, cell_size, size, value, aligned=aligned)
-                new = _chosen_by(values, new, cell_size, where)
-            if new != old:
-                self.fixed.put(at, (cell_size, new))
+        if reach.flat and values.exact:
+            for at, (cell_size, old) in self.fixed.overlapping(reach.low, reach.high):
+                if (new := patched(values, old, cell_size, at, address, size, value)) != old:
+                    self.fixed.put(at, (cell_size, new))
+        elif reach.flat:
+            self._blur(values, where, reach, size, value)
         self._patch_groups(values, address, reach, size, value, base)
         if base is None:
             self.smear(values, reach, where, size, value)
@@ -164,6 +162,17 @@ class Memory:
         cells.write(values, offset, size, value)
         reach = group.reach.hull(reach) if group else reach
         self.groups = {**self.groups, base: Group(reach, cells)}
+
+    def _blur(self, values: Values, where: Shape, reach: Reach, size: int, value: Value) -> None:
+        """Most cells in a wide reach are alike, and after one such store most no longer change."""
+        changes = {}
+        for cell, aligned in self.fixed.distinct(reach.low, reach.high, size):
+            new = _blurred(values, cell[1], cell[0], size, value, aligned=aligned and reach.alignment >= size)
+            if (new := _chosen_by(values, new, cell[0], where)) != cell[1]:
+                changes[cell, aligned] = (cell[0], new)
+        for at, cell in self.fixed.overlapping(reach.low, reach.high) if changes else ():
+            if changed := changes.get((cell, not at % size)):
+                self.fixed.put(at, changed)
 
     def smear(self, values: Values, reach: Reach, where: Shape, size: int, value: Value) -> None:
         if value is NOTHING:
