@@ -1,7 +1,7 @@
 """Screens one function, and then guides the solver through it."""
 
 import sys
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Mapping, Set
 from typing import Final
 
@@ -98,30 +98,59 @@ class Screen:
         self._stepper.report_to(screening)
         fixpoint = Fixpoint(self._stepper, patience, defer, last)
         fixpoint.run(start)
-        for batch in batches.values():
-            self._run_windows(screening, batch, last)
+        self._run_batches(screening, list(batches.values()), last)
         return screening, fixpoint.widened
 
+    def _run_batches(self, screening: Screening, batches: list[list[State]], last: int) -> None:
+        """A batch that is too costly to clear alone is tried once more, with those that start on its way."""
+        waiting, tried = deque(batches), set[Place]()
+        while waiting:
+            batch = waiting.popleft()
+            found = self._outlook(screening, batch, last)
+            if found.clear_so_far and batch[0].place not in tried:
+                way = found.clear_so_far
+                tried |= way
+                starts = [
+                    self._joined(each) for each in (batch, *waiting) if each is batch or each[0].place in way
+                ]
+                if windows.cleared_together(self._stepper, together := self._blank(), starts, last):
+                    screening.absorb(together)
+                    waiting = deque(each for each in waiting if each[0].place not in way)
+                    continue
+            self._keep_or_split(screening, batch, found, last)
+
+    def _joined(self, batch: list[State]) -> State:
+        union = Union(self._values, batch[0])
+        for window in batch[1:]:
+            union.add(window)
+        return union.state
+
     def _run_windows(self, screening: Screening, batch: list[State], last: int) -> None:
+        self._keep_or_split(screening, batch, self._outlook(screening, batch, last), last)
+
+    def _outlook(self, screening: Screening, batch: list[State], last: int) -> Screening:
+        known, start = _known(screening, batch), self._joined(batch)
+        before = self._subject.clock.instructions
+        found = windows.outlook(self._stepper, self._blank, start, known, last)[0]
+        self._splitting += 0 if found.suspects.keys() <= known else self._subject.clock.instructions - before
+        return found
+
+    def _keep_or_split(self, screening: Screening, batch: list[State], found: Screening, last: int) -> None:
         """A loop opens the same window on every round, so they are run as one.
 
         Only if that shows something new are they split, to see whether it is the join's doing.
         """
-        source = batch[0].source
-        assert source is not None
-        known: Set[Suspect] = screening.by_source.get(source, frozenset())
-        union = Union(self._values, batch[0])
-        for window in batch[1:]:
-            union.add(window)
-        before = self._subject.clock.instructions
-        found = windows.outlook(self._stepper, self._blank, union.state, known, last)[0]
-        clean = found.suspects.keys() <= known
-        self._splitting += 0 if clean else self._subject.clock.instructions - before
+        clean = found.suspects.keys() <= _known(screening, batch)
         if len(batch) == 1 or clean or self._splitting > _SPLITTING_EFFORT:
             screening.absorb(found)
         else:
             self._run_windows(screening, batch[len(batch) // 2 :], last)
             self._run_windows(screening, batch[: len(batch) // 2], last)
+
+
+def _known(screening: Screening, batch: list[State]) -> Set[Suspect]:
+    assert batch[0].source is not None
+    return screening.by_source.get(batch[0].source, frozenset())
 
 
 def _abstract(state: State) -> State:

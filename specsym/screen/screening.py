@@ -10,7 +10,7 @@ from specsym.core.stops import Stop
 from specsym.machine.blocks import Block, Site
 from specsym.machine.domain import Domain
 from specsym.machine.shapes import Shape
-from specsym.machine.state import Misprediction, State
+from specsym.machine.state import Misprediction, Place, State
 from specsym.machine.suspects import Suspect, leak_at, read_at, stop_at
 from specsym.machine.tally import Tally
 from specsym.machine.terms import Value
@@ -41,6 +41,8 @@ class Screening:
         self.transmitted: dict[int, tuple[Shape, int]] = {}
         self.met: set[Suspect] = set()
         """The suspects met since someone last emptied this."""
+        self.clear_so_far: Set[Place] = frozenset()
+        """If a window's exact pass ran out of effort before it met a suspect: where it had been."""
         self.tally = Tally()
 
     def absorb(self, window: "Screening") -> None:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Final
 
 from specsym.machine.state import Place, State
@@ -14,6 +14,7 @@ from specsym.screen.screening import Screening
 _ROUGH_GRAIN: Final = 64
 _EXACT_EFFORT: Final = 160
 """Instructions for the exact pass, in windows."""
+_JOINT_EFFORT: Final = 1500
 
 
 class _Pass(Fixpoint):
@@ -51,6 +52,14 @@ class _Pass(Fixpoint):
         for successor in successors:
             self._sources[self.place(successor)][place] = successor.depth - depth
         return successors
+
+    def run_together(self, starts: Sequence[State]) -> None:
+        for start in starts[1:]:
+            self._wait(start, forked=False)
+        self.run(starts[0])
+
+    def visited(self) -> set[Place]:
+        return {place[1:] for place in self._sources}
 
     def distances(self, wanted: Set[Suspect]) -> dict[Place, int]:
         """The fewest instructions from each place, at any depth, to a block with one of those suspects."""
@@ -101,9 +110,30 @@ def outlook(
         try:
             exact.run(start.copy())
         except OutOfEffort:
-            pass
+            coarse.clear_so_far = frozenset() if fine.suspects else exact.visited()
         else:
             ahead = exact.reachable()
             coarse.keep_only(fine.suspects.keys() | ignored)
             return coarse, lambda state: ahead.get(exact.place(state), frozenset())
     return coarse, lambda state: wanted if in_reach(state) else frozenset()
+
+
+def cleared_together(
+    stepper: Stepper, screening: Screening, starts: Sequence[State], last_instruction: int
+) -> bool:
+    """Whether one exact pass through all these windows, which it records in `screening`, meets no suspect.
+
+    The windows of one loop go through the same code, so that costs little more than one of them.
+    """
+    clock, window = stepper.subject.clock, stepper.subject.model.window
+    last = min(last_instruction, clock.instructions + _JOINT_EFFORT * window)
+    copies = [start.copy() for start in starts]
+    for copy in copies:
+        copy.source = starts[0].source
+    try:
+        _Pass(stepper, screening, last, 1, lambda _: not screening.suspects).run_together(copies)
+    except OutOfEffort:
+        return False
+    if screening.tally.flushing:
+        screening.tally.flushing |= {start.source for start in starts if start.source}
+    return not screening.suspects
