@@ -140,6 +140,11 @@ class Image:
         """Whether it is relocated and no variable of the program's: the GOT, the canary, a self pointer."""
         return address in self._linked.linkage
 
+    @property
+    def canaries(self) -> list[int]:
+        """The words that hold the stack protector's value."""
+        return self._linked.linker.memory.canaries
+
     def is_opaque(self, address: int) -> bool:
         """Whether the contents come from elsewhere, and are unknown."""
         return address in self._linked.opaque

@@ -158,6 +158,7 @@ class Linker:
                 offset, word = known[name]
                 region.put(address + offset, self.encode(word))
                 self.memory.mark_linkage(address + offset, address + offset + self.arch.word)
+                self.memory.canaries += [address] if name == GUARD_SYMBOL else []
                 continue
             self.memory.opaque.append((address, address + IMPORT_ROOM))
             if objects[name]:

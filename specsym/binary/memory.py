@@ -102,6 +102,7 @@ class Memory:
         self.relocated: list[tuple[int, int]] = []
         self.linkage: list[tuple[int, int]] = []
         self.opaque: list[tuple[int, int]] = []
+        self.canaries: list[int] = []
 
     def add(self, region: Region) -> None:
         if region.start < region.end:

@@ -72,6 +72,7 @@ class Relocator:
             raise _UnresolvedError
         elif self._symbol.name == GUARD_SYMBOL:
             self._memory.mark_linkage(self.place, self.place + self._word)
+            self._memory.canaries.append(self.place)
             if self._memory.holding(self.place, self._word):
                 self._write(self.place, CANARY)
         else:

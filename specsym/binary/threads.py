@@ -9,6 +9,7 @@ from specsym.binary.modules import Module
 from specsym.core.errors import TargetError
 
 CANARY = 0x5A17_C0DE_9E37_7900
+"""Only a default: each process has its own, so a check takes it as unknown."""
 _CONTROL_BLOCK = PAGE
 """Room for libc's thread descriptor, on the other side of the thread pointer from the blocks."""
 _IMPORTED_VARIABLE = PAGE
@@ -68,6 +69,7 @@ class Thread:
         words = dict.fromkeys(self._abi.self_pointers, self.pointer)
         if self._abi.canary is not None:
             words[self._abi.canary] = CANARY
+            memory.canaries.append(self.pointer + self._abi.canary)
         for offset, value in words.items():
             region.put(self.pointer + offset, value.to_bytes(8, "little")[: self._word])
             memory.mark_linkage(self.pointer + offset, self.pointer + offset + self._word)

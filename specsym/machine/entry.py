@@ -63,6 +63,7 @@ def lay_out(initial: InitialMemory, calls: Sequence[tuple[int, Sequence[Argument
     builder = _Builder(initial)
     for number, (address, arguments) in enumerate(calls):
         builder.call(address, arguments, later_calls=len(calls) - 1 - number)
+    initial.unused_stack = range(initial.image.arch.layout.stack_start, builder.entry.calls[-1].top)
     return builder.entry
 
 

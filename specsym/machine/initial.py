@@ -40,6 +40,8 @@ class InitialMemory:
         self._contents: dict[tuple[object, ...], Value] = {}
         self._tables: dict[tuple[Shape, int, int], Shape] = {}
         self._pointer_lines: dict[int, bool] = {}
+        self.unused_stack = range(0)
+        """The stack below the checked function's arguments."""
         self._lay_out(model)
 
     def _lay_out(self, model: Model) -> None:
@@ -53,9 +55,11 @@ class InitialMemory:
             as_filed.append((segment.start, segment.end, kind))
             self._paint(segment.start, segment.end, Kind.SECRET if self.all_secret else kind)
         if image.arch.convention.link is None:
-            # An x86 thread's block starts with pointers to itself. The canary among the rest may be anything.
+            # An x86 thread's block starts with pointers to itself. The rest may be anything.
             self._paint(image.thread_pointer, image.thread_pointer + _THREAD_BLOCK, Kind.PUBLIC)
             self._paint(image.thread_pointer, image.thread_pointer + 3 * self._word, Kind.FILE)
+        for address in image.canaries:
+            self.declare(address, self._word, secret=False)
         for symbol in map(image.data_symbol, model.secrets.public):
             kind = next(kind for start, end, kind in as_filed if start <= symbol.address < end)
             self._paint(symbol.address, symbol.address + symbol.size, kind)
@@ -216,12 +220,16 @@ class InitialMemory:
             size * 8,
             secret=-1 if self.holds_secret(where.low, last) else 0,
             inputs=named,
-            foreign=named if size == self._word else 0,
+            foreign=named if size == self._word and not self._is_leftover(where) else 0,
             anchors=ONLY_LOST
             if size == self._word and self._holds_pointer(where.low, last + 1)
             else NO_ANCHORS,
             read=reader,
         )
+
+    def _is_leftover(self, where: Shape) -> bool:
+        """What earlier calls left on the stack is no caller's pointer to an object: it may point anywhere."""
+        return where.low in self.unused_stack and where.high in self.unused_stack
 
     def _input(self, where: Shape, size: int) -> int:
         first, last = self._group(where.low), self._group(where.high)
