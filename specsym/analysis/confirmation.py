@@ -8,6 +8,7 @@ from specsym.core.stops import Cause, Stop
 from specsym.machine.leaks import Leak
 from specsym.machine.stage import Subject
 from specsym.replay import Replayed, replay
+from specsym.replay.setups import SetUps
 from specsym.summaries.library import Library
 
 
@@ -15,6 +16,7 @@ class Confirmation:
     def __init__(self, subject: Subject, library: Library) -> None:
         self._subject = subject
         self._library = library
+        self._set_ups = SetUps()
 
     def confirm(self, leak: Leak) -> Leak:
         """For an attacker who watches all the time, and then at the observation points, if any."""
@@ -37,7 +39,9 @@ class Confirmation:
     def _replay(self, leak: Leak, model: Model) -> Replayed:
         clock = self._subject.clock
         try:
-            return replay(self._subject.initial.image, model, leak.witness, self._library, clock.deadline)
+            return replay(
+                self._subject.initial.image, model, leak.witness, self._library, clock.deadline, self._set_ups
+            )
         except Stop:
             clock.tick()  # a time-out ends every path, not only this one
             raise

@@ -39,7 +39,8 @@ class Bus:
         """During a transient return: what it finds where there is no stack."""
         self.patches: _Overwritten = []
         self._supplies = {supplied.index: supplied.value for supplied in run.supplied}
-        self._supplied = 0
+        self.supplied = 0
+        """Values taken from outside so far."""
         self._secrets: dict[int, dict[int, int]] = {}
         for entry in run.out_of_bounds:
             found = self._secrets.setdefault(entry.instruction, {})
@@ -49,7 +50,7 @@ class Bus:
 
     def speculate(self) -> _Checkpoint:
         self._undo = {}
-        return _Checkpoint(self.stores.copy(), self._supplied)
+        return _Checkpoint(self.stores.copy(), self.supplied)
 
     def squash(self, checkpoint: _Checkpoint) -> None:
         assert self._undo is not None
@@ -57,7 +58,7 @@ class Bus:
         for address, byte in self._undo.items():
             self.memory.write(address, bytes([byte]))
         self._undo, self.caller, self.bypassed = None, None, 0
-        self.stores, self._supplied = checkpoint.stores, checkpoint.supplied
+        self.stores, self.supplied = checkpoint.stores, checkpoint.supplied
 
     def settle(self) -> None:
         while self.patches:
@@ -99,8 +100,8 @@ class Bus:
         self.events.append((self.site, Kind.FLUSH if channel is Channel.FLUSH else Kind.PREFETCH, address, 1))
 
     def environment(self, bits: int, /) -> int:
-        self._supplied += 1
-        return self._supplies.get(self._supplied - 1, 0) & ((1 << bits) - 1)
+        self.supplied += 1
+        return self._supplies.get(self.supplied - 1, 0) & ((1 << bits) - 1)
 
     def note(self, kind: Kind, value: int) -> None:
         self.events.append((self.site, kind, value, 0))

@@ -1,6 +1,7 @@
 """Runs both halves of a witness, and judges it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
@@ -15,6 +16,7 @@ from specsym.replay.cpu import Cpu, Interpreter
 from specsym.replay.emulator import Emulator
 from specsym.replay.errors import Failure, Rejected
 from specsym.replay.execution import EXIT, HARNESS_POINT, Execution, Plan
+from specsym.replay.setups import SetUps
 from specsym.replay.trace import Event, Kind
 from specsym.summaries.library import Library
 
@@ -36,13 +38,18 @@ class Replayed:
 
 
 def replay(
-    image: Image, model: Model, witness: Witness, library: Library, deadline: float | None = None
+    image: Image,
+    model: Model,
+    witness: Witness,
+    library: Library,
+    deadline: float | None = None,
+    set_ups: SetUps | None = None,
 ) -> Replayed:
     """Check a witness in emulation. Past `deadline`, on `time.monotonic()`, raises `Stop`."""
-    try:
-        return replay_on(Emulator, image, model, witness, library, deadline)
-    except Rejected:
-        return replay_on(Interpreter, image.extended, model, witness, library, deadline)
+    if not (set_ups and set_ups.rejected):
+        with suppress(Rejected):
+            return replay_on(Emulator, image, model, witness, library, deadline, set_ups)
+    return replay_on(Interpreter, image.extended, model, witness, library, deadline, set_ups)
 
 
 def replay_on(
@@ -52,12 +59,15 @@ def replay_on(
     witness: Witness,
     library: Library,
     deadline: float | None = None,
+    set_ups: SetUps | None = None,
 ) -> Replayed:
     points: dict[int, tuple[str, ...]] = {}
     for point in model.observe_at:
         for address in () if point in (EXIT, HARNESS_POINT) else image.addresses(point):
             points[address] = (*points.get(address, ()), point)
-    plan = Plan(image, model, Code(image, model, library), witness.windows, points, deadline)
+    plan = Plan(
+        image, model, Code(image, model, library), witness.windows, points, deadline, set_ups or SetUps()
+    )
     try:
         _check_form(plan, witness)
         return _Trial(plan, witness, engine).judge()

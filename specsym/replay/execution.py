@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from specsym.arch.ir import Flow
 from specsym.binary.image import Image
@@ -17,6 +17,7 @@ from specsym.replay.cpu import Cpu
 from specsym.replay.errors import Failure, Halt, Rejected
 from specsym.replay.host import ConcreteHost
 from specsym.replay.memory import Memory
+from specsym.replay.setups import AfterSetUp, SetUps
 from specsym.replay.trace import Excursion, Kind, Trace
 from specsym.summaries.call import run_summary
 
@@ -39,6 +40,7 @@ class Plan:
     points: Mapping[int, tuple[str, ...]]
     """The observation points at each address."""
     deadline: float | None
+    set_ups: SetUps = field(default_factory=SetUps)
 
 
 class Execution:
@@ -79,18 +81,33 @@ class Execution:
     def advance(self) -> Iterator[None]:
         """Run to the end, pausing now and then, and after each window."""
         *setup, checked = self._run.calls
-        for call in setup:
+        if setup:
+            self._set_up(setup)
+        windows = {(window.start.address, window.start.occurrence): window for window in self._plan.windows}
+        with suppress(Halt):
+            yield from self._call(checked, windows, self._plan.points)
+        self._arrive(EXIT)
+
+    def _set_up(self, calls: list[EntryCall]) -> None:
+        key = (self._cpu.name, tuple(calls), self._run.supplied, frozenset(self.memory.given))
+        if after := self._plan.set_ups.get(key):
+            for base, data in after.chunks.items():
+                self.memory.write(base, data)
+            self._bus.supplied, self._host.allocations = after.supplied, after.allocations.copy()
+            return
+        for call in calls:
             try:
                 for _ in self._call(call, {}, {}):
                     self.trace.events.clear()
             except Halt:
                 raise Failure("exits in a set-up call") from None
+            except Rejected:
+                self._plan.set_ups.rejected = True
+                raise
         self.trace.events.clear()
         self.trace.arrivals.clear()
-        windows = {(window.start.address, window.start.occurrence): window for window in self._plan.windows}
-        with suppress(Halt):
-            yield from self._call(checked, windows, self._plan.points)
-        self._arrive(EXIT)
+        after = AfterSetUp(self.memory.contents(), self._bus.supplied, self._host.allocations.copy())
+        self._plan.set_ups.keep(key, after)
 
     def _call(
         self,

@@ -30,8 +30,14 @@ class Memory:
             *((segment.start, segment.end) for segment in image.segments),
         ]
         self._mapped_pages: set[int] = set()
+        self.given: set[tuple[int, int]] = set()
+        """The (address, byte) that the witness changes or maps."""
         for part in run.memory:
             data = decode(part.data)
+            mapped, before = self.is_mapped(part.address, len(data)), self.read(part.address, len(data))
+            self.given.update(
+                (part.address + at, byte) for at, byte in enumerate(data) if byte != before[at] or not mapped
+            )
             self.write(part.address, data)
             self._mapped_pages.update(_pages(part.address, len(data)))
 
@@ -59,6 +65,9 @@ class Memory:
                         low - segment.start : high - segment.start
                     ].ljust(high - low, b"\0")
         return chunk
+
+    def contents(self) -> dict[int, bytes]:
+        return {base: bytes(chunk) for base, chunk in self._chunks.items()}
 
     def read(self, address: int, size: int) -> bytes:
         address &= self._mask
