@@ -20,6 +20,8 @@ class Operation:
     compute: Callable[..., int]
     offset: int = 0
     """The lowest bit that `extract` keeps."""
+    entries: tuple[tuple[int, int], ...] = ()
+    """The (address, value) pairs of a `table`."""
 
     def __repr__(self) -> str:
         return f"{self.name}{self.bits}"

@@ -13,6 +13,7 @@ from specsym.machine.provenance import derived_from
 from specsym.machine.shapes import NOTHING, Shape
 from specsym.machine.stage import Stage, Subject
 from specsym.machine.state import PathEnd, State, Written
+from specsym.machine.tables import stored_table
 from specsym.machine.terms import Merged, Term, Value
 from specsym.machine.values import Values
 
@@ -167,6 +168,10 @@ class Accesses:
 
     def _read(self, address: Value, where: Shape, site: Site, *, escapes: bool) -> Value:
         reach = self._reach(where, site, escapes)
+        if self._values.exact and not reach.foreign:
+            table = stored_table(self.state.memory.fixed, where, site.size)
+            if table is not None:
+                return self._values.apply(table, address)
         return self.state.memory.read(self._values, address, where, reach, site.size, site.address)
 
     def _reach(self, where: Shape, site: Site, escapes: bool) -> Reach:

@@ -13,12 +13,22 @@ class Clock:
         self.started = time.monotonic()
         self.deadline = self.started + seconds
         self.instructions = 0
+        self._other_work = 0
         self._progress = progress
         self._next_report = self.started
 
     @property
     def remaining(self) -> float:
         return self.deadline - time.monotonic()
+
+    @property
+    def effort(self) -> int:
+        """In instructions, with other work at about its cost. Unlike time, it is the same on every run."""
+        return self.instructions + self._other_work
+
+    def spend(self, effort: int) -> None:
+        self._other_work += effort
+        self.tick()
 
     def tick(self, instructions: int = 0) -> None:
         self.instructions += instructions

@@ -122,6 +122,7 @@ class MachineHost:
         if not isinstance(count, int):
             return [(count, 1)]
         word = self.arch.word
+        self.runner.subject.clock.spend(count // word)
         return [(offset, min(word, count - offset)) for offset in range(0, count, word)]
 
     def any_index(self, count: Value, chosen_by: Value) -> Shape:
@@ -217,7 +218,7 @@ class MachineHost:
         raise PathEnd
 
     def _choose(self, ways: int) -> int:
-        self.runner.subject.clock.tick()
+        self.runner.subject.clock.spend(1)
         position = len(self._taken)
         if position >= len(self._script):
             self.alternatives += [(*self._taken, other) for other in range(1, ways)]

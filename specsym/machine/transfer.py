@@ -1,6 +1,8 @@
 """Each operation on shapes. The result covers every concrete result, in both runs."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import and_, or_
 from typing import Final, NamedTuple
 
 from specsym.arch.operations import Operation
@@ -52,7 +54,11 @@ def _is_pointer(shape: Shape) -> bool:
 def _provenance(operation: Operation, operands: Sequence[Shape], result: _Bits) -> tuple[int, frozenset[int]]:
     """The pointers that the result may be derived from."""
     name = operation.name
-    if operation.bits == 1 or (name in ("and", "urem") and min(operands[1].high, result.high) < _PAGE):
+    if (
+        operation.bits == 1
+        or name == "table"
+        or (name in ("and", "urem") and min(operands[1].high, result.high) < _PAGE)
+    ):
         return 0, NO_ANCHORS
     if name in ("add", "or", "and", "xor"):
         a, b = operands
@@ -199,6 +205,12 @@ def _concat(operation: Operation, mask: int, a: Shape, b: Shape) -> _Bits:
     )
 
 
+def _table(operation: Operation, mask: int, address: Shape) -> _Bits:
+    held = [value for _, value in operation.entries]
+    ones, some = reduce(and_, held), reduce(or_, held)
+    return _Bits(min(held), max(held), ones, some & ~ones, mask if address.secret else 0)
+
+
 def _truth(always: bool, never: bool, a: Shape, b: Shape) -> _Bits:
     if always or never:
         return _Bits(int(always), int(always), int(always), 0, 0)
@@ -242,6 +254,7 @@ _RULES: Final[dict[str, Callable[..., _Bits]]] = {
     "sext": _by_sign,
     "extract": _extract,
     "concat": _concat,
+    "table": _table,
     "eq": _eq,
     "ult": _ult,
     "slt": _slt,

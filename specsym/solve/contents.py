@@ -16,13 +16,13 @@ from specsym.solve.encoding import (
     Vector,
     all_of,
     any_of,
+    by_address,
     choice,
     equal,
     implies,
     joined,
     negated,
     number,
-    part,
     plus,
     within,
 )
@@ -60,7 +60,7 @@ class Contents:
         if base is None:
             return self._word_at(content.space, offset, content.size, run)
         if table := table_of(content):
-            return self._lookup(table, address, content.size, run)
+            return by_address(table, address, lambda at: self._word_at(Space.FLAT, at, content.size, run))
         pieces = [
             self._floating_byte(content, base, offset + at, plus(address, at), run)
             for at in range(content.size)
@@ -103,18 +103,6 @@ class Contents:
         if space is Space.FLAT and (filed := self._initial.file_value(address, size)) is not None:
             return number(filed, size * 8)
         return joined([self._byte_at(space, address + at, run) for at in reversed(range(size))])
-
-    def _lookup(self, table: list[int], address: Vector, size: int, run: int) -> Vector:
-        """A tree that tests one bit of the address at each level."""
-        if len(table) == 1:
-            return self._word_at(Space.FLAT, table[0], size, run)
-        bit = (table[0] ^ table[-1]).bit_length() - 1
-        lower, upper = ([at for at in table if at >> bit & 1 == side] for side in (0, 1))
-        return choice(
-            equal(part(address, bit, 1), 1),
-            self._lookup(upper, address, size, run),
-            self._lookup(lower, address, size, run),
-        )
 
     def _floating_byte(self, content: Content, base: Term, offset: int, address: Vector, run: int) -> Vector:
         def variable(secret: bool) -> Vector:

@@ -98,6 +98,22 @@ def within(value: Vector, low: int, high: int) -> Truth:
     return f"(and (bvuge {value} {number(low, value.bits)}) (bvule {value} {number(high, value.bits)}))"
 
 
+def by_address(addresses: Sequence[int], address: Vector, entry: Callable[[int], Vector]) -> Vector:
+    """The entry at one of the addresses, which are in order: a tree that tests one bit at each level."""
+    if len(addresses) == 1:
+        return entry(addresses[0])
+    bit = (addresses[0] ^ addresses[-1]).bit_length() - 1
+    lower, upper = ([at for at in addresses if at >> bit & 1 == side] for side in (0, 1))
+    return choice(
+        equal(part(address, bit, 1), 1), by_address(upper, address, entry), by_address(lower, address, entry)
+    )
+
+
+def _table(operation: Operation, address: Vector) -> Vector:
+    addresses = [at for at, _ in operation.entries]
+    return by_address(addresses, address, lambda at: number(operation.compute(at), operation.bits))
+
+
 def _extended(kind: str, value: Vector, bits: int) -> Vector:
     return Vector(f"((_ {kind}_extend {bits - value.bits}) {value})", bits)
 
@@ -140,6 +156,8 @@ def encode(operation: Operation, operands: Sequence[Vector]) -> Vector:
     name, bits = operation.name, operation.bits
     if name == "extract":
         return part(operands[0], operation.offset, bits)
+    if name == "table":
+        return _table(operation, operands[0])
     if name in ("zext", "sext"):
         return _extended("zero" if name == "zext" else "sign", operands[0], bits)
     special = _SPECIAL.get(name)

@@ -1,5 +1,6 @@
 """Terms of two runs as one formula, and z3's answer as an assignment."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Final
 
@@ -25,6 +26,7 @@ __all__ = ["Formula", "Solution", "Undecided"]
 
 _MOST_TERMS: Final = 3000
 _MOST_ROUNDS: Final = 24
+_SECRET_TERMS_IN_OUTLINE: Final = 24
 
 
 type Solution = tuple[dict[Key, int], dict[Key, int]]
@@ -34,10 +36,18 @@ type Solution = tuple[dict[Key, int], dict[Key, int]]
 class Formula:
     """Past a size, and for an opaque operation, a term becomes a fresh variable of its shape.
 
-    That only adds solutions, so `unsatisfiable` stays true, and a solution must be checked.
+    That only adds solutions, so `unsatisfiable` stays true, and a solution must be checked. An
+    `outline` keeps only the last steps on secrets: how they are moved and compared, not computed.
     """
 
-    def __init__(self, initial: InitialMemory, roots: Iterable[Value], most_terms: int = _MOST_TERMS) -> None:
+    def __init__(
+        self,
+        initial: InitialMemory,
+        roots: Iterable[Value],
+        most_terms: int = _MOST_TERMS,
+        *,
+        outline: bool = False,
+    ) -> None:
         self._initial = initial
         self.script = Script()
         self._contents = Contents(initial, self.script)
@@ -45,6 +55,9 @@ class Formula:
         self._vectors: dict[tuple[Term, int], Vector] = {}
         self._room = most_terms
         self._expanded: set[Term] = set()
+        self._secret_room = _SECRET_TERMS_IN_OUTLINE if outline else sys.maxsize
+        self.left_out: list[Term] = []
+        """The secret terms that `outline` made variables of."""
         terms = list(walk(roots, self._expands))
         for term in sorted(terms, key=lambda term: term.depth):
             for run in (0, 1) if term.shape.secret else (0,):
@@ -89,7 +102,13 @@ class Formula:
     def _expands(self, term: Term) -> bool:
         if term.made_by("opaque") or (self._room <= 0 and term.depth):
             return False
-        self._room -= 1 + (len(table_of(term) or ()) // 2 if isinstance(term, Content) else 0)
+        if term.shape.secret and term.depth:
+            if self._secret_room <= 0:
+                self.left_out.append(term)
+                return False
+            self._secret_room -= 1
+        table = table_of(term) if isinstance(term, Content) else term.operation and term.operation.entries
+        self._room -= 1 + len(table or ()) // 2
         self._expanded.add(term)
         return True
 

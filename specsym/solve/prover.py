@@ -28,7 +28,8 @@ from specsym.solve.trail import Followed, Link, Trail, latest_first
 from specsym.solve.witnesses import Witnesses, window
 
 _ATTEMPTS: Final = 3
-_SECONDS_ONCE_LEAKING: Final = 2.0
+_SECONDS_ONCE_LEAKING: Final = 1.0
+_LEAKING_HINT: Final = "fix the leaks found, and check again"
 
 
 class Prover:
@@ -53,6 +54,7 @@ class Prover:
         self.closed: set[Suspect] = set()
         """The suspects that need no more work: proven, or given up with a reason."""
         self.tally = Tally()
+        self.has_given_up = False
         self._confirm = confirm
         self._steering = Steering(values, self.queries)
         self._failures: Counter[Suspect] = Counter()
@@ -135,11 +137,16 @@ class Prover:
         """Give up a misprediction's windows, and with them the suspects that no other one leads to."""
         self._abandoned.add(source)
         message = "once the function was known to leak, the search behind this branch was cut short"
-        stop = Stop(Cause.LIMIT, message, source.address, "fix the leaks found, and check again")
+        stop = Stop(Cause.LIMIT, message, source.address, _LEAKING_HINT)
         self.stops.setdefault(Suspect(source.address, True, Concern.STOP), stop)
         by_source = self.guide.by_source if self.guide else {}
         others = (suspects for other, suspects in by_source.items() if other not in self._abandoned)
         self.closed |= set(by_source.get(source, ())).difference(*others)
+
+    def give_up(self) -> None:
+        self.has_given_up = True
+        message = "once the function was known to leak, the search for further leaks was cut short"
+        self.stops[Suspect(0, False, Concern.STOP)] = Stop(Cause.LIMIT, message, None, _LEAKING_HINT)
 
     def predicted(
         self, state: State, choice: Misprediction, wrong: Value, tested: Sequence[Value], missed: Value = 0

@@ -5,7 +5,7 @@ inverts ten rounds of AES.
 """
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -18,11 +18,13 @@ from specsym.machine.initial import InitialMemory
 from specsym.machine.terms import Space, Term, Unknown, Value, walk
 from specsym.machine.values import Values
 from specsym.solve.assignment import Assignment, Byte, Key, is_secret
-from specsym.solve.encoding import any_of, negated
+from specsym.solve.encoding import any_of, equal, negated
 from specsym.solve.formula import Formula
 from specsym.solve.smt import Smt, Undecided
 
 _PATTERNS: Final = (0x01, 0xFF, 0x80, 0x40)
+_OUTLINE_SECONDS: Final = 2.0
+_TRIALS_BEFORE_OUTLINE: Final = 5
 _NEAREST_TERMS: Final = 64
 _KEYS_TRIED_ALONE: Final = 8
 
@@ -59,19 +61,60 @@ class Queries:
         """An assignment, changed little from `near`, or None if there is none. May raise Undecided."""
         if query.satisfied_by(near):
             return near
-        if not query.differs:
-            trials = self._at_bounds(query, near, facts)
-        else:
-            trials = chain(self._with_other_secrets(query, near), self._after_right_guess(query, near, facts))
-        for trial in trials:
-            self._clock.tick()
-            if query.satisfied_by(trial):
-                return self._fewest_differences(query, trial)
+        trials = self._trials(query, near, facts)
+        if found := self._first(query, islice(trials, _TRIALS_BEFORE_OUTLINE)):
+            return found
+        with suppress(Undecided):
+            for outlined in self._outlined(query, near):
+                if outlined is None:
+                    return None
+                further = self._trials(query, outlined.updated({}), facts) if query.differs else ()
+                if found := self._first(query, chain([outlined], further)):
+                    return found
+        if found := self._first(query, trials):
+            return found
         if query.wishes and self._solve(replace(query, wishes=()), near, check=False) is None:
             return None
         found = self._solve(query, near) if query.wishes else None
         found = found or self._solve(replace(query, wishes=()), near)
         return found and self._fewest_differences(query, found)
+
+    def _first(self, query: Query, trials: Iterable[Assignment]) -> Assignment | None:
+        for trial in trials:
+            self._clock.tick()
+            if query.satisfied_by(trial):
+                return self._fewest_differences(query, trial)
+        return None
+
+    def _trials(self, query: Query, near: Assignment, facts: Facts) -> Iterator[Assignment]:
+        if query.differs:
+            yield from self._with_other_secrets(query, near)
+            yield from self._after_right_guess(query, near, facts)
+        else:
+            yield from self._at_bounds(query, near, facts)
+
+    def _outlined(self, query: Query, near: Assignment) -> Iterator[Assignment | None]:
+        """z3 finds the public inputs that bring a cipher's output to the place, and trials do the rest.
+
+        It yields None if there is no solution, and nothing if the outline is the whole formula.
+        """
+        sliced = _slice(replace(query, holds=(*query.holds, *query.wishes)), near)
+        roots = _roots(sliced)
+        if not any(isinstance(root, Term) and root.shape.secret for root in roots):
+            return
+        formula, seconds = Formula(self._initial, roots, outline=True), min(self.seconds, _OUTLINE_SECONDS)
+        if not formula.left_out:
+            return
+        found = self._ask(formula, sliced, near, seconds)
+        if found is None and query.wishes:
+            yield from self._outlined(replace(query, wishes=()), near)
+            return
+        yield found
+        # Left free, the cipher's output may be made to do what the inputs should.
+        for term in formula.left_out:
+            formula.script.require(equal(formula.vector(term, 0, term.shape.bits), near.value(term)))
+        if found := self._ask(formula, sliced, near, seconds):
+            yield found
 
     def _at_bounds(self, query: Query, near: Assignment, facts: Facts) -> Iterator[Assignment]:
         """The least value that the path allows is often a solution, and makes a plain witness."""
@@ -136,7 +179,7 @@ class Queries:
             return None
         smaller = len(sliced.holds) + len(sliced.agrees) < len(whole.holds) + len(whole.agrees)
         for attempt in (sliced, whole) if smaller else (whole,):
-            found = self._ask(attempt, near)
+            found = self._ask(Formula(self._initial, _roots(attempt)), attempt, near, self.seconds)
             if found is None:
                 self._impossible.update([key] if attempt is sliced or not smaller else [])
                 return None
@@ -144,16 +187,20 @@ class Queries:
                 return found
         raise Undecided
 
-    def _ask(self, query: Query, near: Assignment) -> Assignment | None:
-        formula = Formula(self._initial, (*query.differs, *reversed(query.holds), *query.agrees))
+    def _ask(self, formula: Formula, query: Query, near: Assignment, seconds: float) -> Assignment | None:
         conditions = [formula.in_both(condition) for condition in query.holds]
         conditions += [negated(formula.differs(value)) for value in query.agrees]
         if query.differs:
             conditions.append(any_of(map(formula.differs, query.differs)))
-        solution = formula.solve(conditions, self.smt, self.seconds)
+        solution = formula.solve(conditions, self.smt, seconds)
         if solution is None:
             return None
         return near.updated(solution[0]).differing(solution[1] if query.differs else {})
+
+
+def _roots(query: Query) -> tuple[Value, ...]:
+    """The most telling first, since a formula may not have room for them all."""
+    return *query.differs, *reversed(query.holds), *query.agrees
 
 
 def bits_of(key: Key) -> int:

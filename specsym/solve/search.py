@@ -20,7 +20,8 @@ _FORKS_A_TURN: Final = 200
 _LONGEST_TURN: Final = 64
 """Blocks, before other paths get theirs."""
 _FRUITLESS_EFFORT: Final = 20_000
-"""Instructions for each branch's windows, once a leak has settled the verdict."""
+"""For each branch's windows, once a leak has settled the verdict."""
+_FRUITLESS_IN_ALL: Final = 100_000
 
 
 def _stops(suspects: Iterable[Suspect]) -> frozenset[int]:
@@ -35,6 +36,7 @@ class Search:
         self._work = {False: 0, True: 0}
         """On architectural paths, and on transient ones."""
         self._fruitless: Counter[Misprediction] = Counter()
+        self._last_found = 0
         self._forks: Counter[int] = Counter()
         self._first_turns: dict[int, int] = {}
 
@@ -70,6 +72,8 @@ class Search:
     @property
     def settled(self) -> bool:
         prover = self.prover
+        if prover.has_given_up:
+            return True
         if prover.guide is None or not prover.closed.issuperset(prover.guide.suspects):
             return False
         return prover.cannot_be_secure or prover.tally.finished
@@ -88,14 +92,20 @@ class Search:
     def advance(self, state: State) -> list[State]:
         """Run to the next fork."""
         clock, prover, source = self.subject.clock, self.prover, state.source
-        before, leaks = clock.instructions, len(prover.leaks)
+        before, leaks = clock.effort, len(prover.leaks)
+        in_set_up = state.call_number < len(self.subject.entry.calls) - 1
         successors = self._to_fork(state)
-        spent = clock.instructions - before
-        self._work[source is not None] += spent + _FORK_COST
+        spent = clock.effort - before
+        if not in_set_up:
+            self._work[source is not None] += spent + _FORK_COST
+        if len(prover.leaks) > leaks:
+            self._last_found = clock.effort
         if source is not None and spent and prover.has_verdict:
             self._fruitless[source] = self._fruitless[source] + spent if len(prover.leaks) == leaks else 0
             if self._fruitless[source] > _FRUITLESS_EFFORT and prover.opens(state, source):
                 prover.abandon(source)
+        if prover.has_verdict and clock.effort > self._last_found + _FRUITLESS_IN_ALL and not self.settled:
+            prover.give_up()
         if source is not None:
             self._yield_turn(successors)
         return successors

@@ -9,8 +9,10 @@ import z3
 from specsym.machine.clock import Clock
 from specsym.solve.encoding import Vector
 
-WORK_A_SECOND: Final = 3_000_000
+WORK_A_SECOND: Final = 1_000_000
 """z3's own count of its steps. Unlike a time limit, it gives the same answer on a busy machine."""
+_WORK_TO_START: Final = 10_000
+_WORK_AN_INSTRUCTION: Final = 100
 _SLOWEST: Final = 4
 """Some of z3's work is not counted, so the clock stops it at this multiple of the time allowed."""
 
@@ -38,13 +40,14 @@ class Smt:
             timeout=max(1, int(1000 * min(_SLOWEST * seconds, clock.remaining))),
         )
         answer = solver.check()
-        self.work = int(solver.statistics().get_key_value("rlimit count"))
+        before, self.work = self.work, int(solver.statistics().get_key_value("rlimit count"))
+        work = _WORK_TO_START + self.work - before
+        if answer == z3.unknown and "keyboard" in solver.reason_unknown():
+            signal.raise_signal(signal.SIGINT)  # z3 took it for itself
+        clock.spend(work // _WORK_AN_INSTRUCTION)
         if answer == z3.unsat:
             return None
         if answer == z3.unknown:
-            if "keyboard" in solver.reason_unknown():
-                signal.raise_signal(signal.SIGINT)  # z3 took it for itself
-            clock.tick()
             raise Undecided
         model = solver.model()
         values = {declared.name(): declared for declared in model.decls()}

@@ -260,3 +260,24 @@ void allocates_in_a_loop(size_t n, size_t value) {
     *newer = 0;
     TRANSMIT(*older);
 }
+
+static _Alignas(64) uint8_t built[32];
+
+static APART void build(uint8_t spread) {
+    for (volatile int i = 0; i < 32; i++) built[i] = i == 21 ? spread : 7;
+    FENCE();
+}
+
+/* Only one entry of a table made at run time differs, and a secret picks it. */
+//: leak seq secret=key variant=seq sites=1
+void look_up_in_a_table_made_at_run_time(void) {
+    build(9);
+    TRANSMIT(*(volatile uint8_t *)&built[key[0] & 31]);
+}
+
+/* The entries that the secret can pick are all alike. */
+//: secure secret=key variant=seq
+void look_up_among_equal_entries(void) {
+    build(9);
+    TRANSMIT(*(volatile uint8_t *)&built[key[0] & 15]);
+}
