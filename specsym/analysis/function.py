@@ -129,11 +129,13 @@ class Check:
     def new_search(self) -> "Search":
         # These load z3 and Unicorn. Most secure functions never get here.
         from specsym.analysis.confirmation import Confirmation
+        from specsym.solve.landings import PointProver
         from specsym.solve.prover import Prover
         from specsym.solve.search import Search
 
         confirm, reads = Confirmation(self.subject, self._library).confirm, self._request.report_reads
-        return Search(Prover(self.subject, self.values, self._screen, confirm, reports_reads=reads))
+        kind = PointProver if self.subject.model.observe_at else Prover
+        return Search(kind(self.subject, self.values, self._screen, confirm, reports_reads=reads))
 
     def collect(self, search: "Search") -> None:
         prover, outcome = search.prover, self.outcome
