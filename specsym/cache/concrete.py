@@ -118,6 +118,12 @@ class Difference:
     def __bool__(self) -> bool:
         return bool(self.sets)
 
+    def beyond(self, other: "Difference", geometry: Geometry) -> "Difference":
+        """The part that is not in the other one."""
+        lines = set(self.lines).difference(other.lines)
+        sets = {address // geometry.line % geometry.sets for address in lines}
+        return Difference(tuple(sorted(sets | set(self.sets).difference(other.sets))), tuple(sorted(lines)))
+
 
 class Cache:
     def __init__(self, geometry: Geometry, policy: Policy = Policy.LRU) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from specsym.cache.concrete import Cache, View, difference
+from specsym.cache.concrete import Cache, Difference, View, difference
 from specsym.core.findings import Sighting, Status
-from specsym.core.settings import Model
+from specsym.core.settings import Model, Variant
 from specsym.replay.trace import Event, Kind, Trace, observation
 
 type Traces = tuple[Trace, Trace]
@@ -65,18 +65,28 @@ def declassified_difference(traces: Traces, ends: Iterable[int | None]) -> Event
 
 
 def sightings(traces: Traces, model: Model) -> tuple[Sighting, ...]:
-    """The runs' arrivals at a point are compared in order."""
+    """The runs' arrivals at a point are compared in order.
+
+    Without `seq`, what differs just as well with no misprediction does not count.
+    """
     found = []
     for point in model.observe_at:
         sets: set[int] = set()
         lines: set[int] = set()
-        for one, other in zip(*(_views(trace, point, model) for trace in traces), strict=False):
-            differing = difference(one, other, model.cache)
+        plain = () if Variant.SEQ in model.variants else map(Trace.without_windows, traces)
+        excused = _differences(plain, point, model)
+        for differing in _differences(traces, point, model):
+            differing = differing.beyond(next(excused, Difference()), model.cache)
             sets.update(differing.sets)
             lines.update(differing.lines)
         status = Status.OBSERVABLE if sets else Status.HIDDEN
         found.append(Sighting(point, status, tuple(sorted(sets)), tuple(sorted(lines))))
     return tuple(found)
+
+
+def _differences(traces: Iterable[Trace], point: str, model: Model) -> Iterator[Difference]:
+    for one, other in zip(*(_views(trace, point, model) for trace in traces), strict=False):
+        yield difference(one, other, model.cache)
 
 
 def _views(trace: Trace, point: str, model: Model) -> Iterator[View]:

@@ -46,6 +46,13 @@ class Trace:
     arrivals: list[tuple[str, int]] = field(default_factory=list)
     """Each observation point that was reached, with the number of events before it."""
 
+    def without_windows(self) -> "Trace":
+        arrivals = [
+            (point, end - sum(each.end - each.start for each in self.excursions if each.end <= end))
+            for point, end in self.arrivals
+        ]
+        return Trace(self.architectural(len(self.events)), [], arrivals)
+
     def architectural(self, end: int) -> list[Event]:
         """The first `end` events, less the transient ones."""
         events, position = [], 0

@@ -200,12 +200,42 @@ function only_sequential_remains
 	mov al, [sweep + rax]
 seen only_sequential_remains
 
+.macro key_in_a_window
+	xor ecx, ecx
+	jz 3f
+	look_up 6, 1
+3:	lfence
+.endm
+
 //: leak hidden observable
+//: secure hidden variant=pht
 function same_secret_looked_up_afterwards
 	gadget
 	touch probe, 4
 	look_up 0, 255, sweep
 seen same_secret_looked_up_afterwards
+
+//: secure hidden variant=pht
+//: secure hidden variant=pht attacker=prime-probe
+function window_reloaded_and_look_up_not
+	key_in_a_window
+	touch probe, 2
+	look_up 6, 1, sweep+1024
+seen window_reloaded_and_look_up_not
+
+//: leak variant=pht
+//: leak variant=pht attacker=prime-probe
+function neither_window_nor_look_up_reloaded
+	key_in_a_window
+	look_up 6, 1, sweep+1024
+seen neither_window_nor_look_up_reloaded
+
+// The window only does early what the program does anyway.
+//: secure|unknown variant=pht
+function look_up_repeats_the_window
+	key_in_a_window
+	look_up 6, 1
+seen look_up_repeats_the_window
 
 // The runs need agree only up to the misprediction. The look-up after it is reloaded, the gadget's last line not.
 //: leak variant=pht secret=slot
@@ -395,6 +425,25 @@ function store_bypass_reloaded
 	lfence
 	touch probe, 4
 seen store_bypass_reloaded
+
+// The secret is the target, so it can choose whether code runs that touches a line.
+//: leak unresolved-jump
+//: leak unresolved-jump attacker=prime-probe
+function window_jumps_to_a_secret
+	xor ecx, ecx
+	jz 3f
+	jmp qword ptr [key]
+3:	lfence
+seen window_jumps_to_a_secret
+
+// The jump is the last instruction of the window, so nothing can follow it.
+//: secure|unknown window=1
+function window_ends_at_a_secret_jump
+	xor ecx, ecx
+	jz 3f
+	jmp qword ptr [key]
+3:	lfence
+seen window_ends_at_a_secret_jump
 
 // A window that cannot be followed to its end could touch anything.
 //: unknown

@@ -25,7 +25,7 @@ def test_verdict(case, points):
     assert result.verdict in case.verdicts, seen
     assert "internal-error" not in causes, seen
     assert case.words <= statuses | causes, seen
-    assert result.verdict == "unknown" or not causes, seen
+    assert result.verdict == "unknown" or causes <= case.words, seen
     assert all(finding.witness.replayed_on for finding in result.findings)
 
 
