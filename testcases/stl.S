@@ -147,3 +147,22 @@ function transient_store_bypassed
 	mov qword ptr [rip + slot], 0
 	reload; read; transmit
 done transient_store_bypassed
+
+/* The first load is harmless when stale. The second comes too late for its window, but opens its own. */
+function second_load_of_a_run
+	plant
+	mov qword ptr [rip + slot], 0
+	mov [rsp - 8], rsi
+	mov rsi, [rsp - 8]
+	nops 12
+	reload; nops 12; read; transmit
+done second_load_of_a_run
+
+/* Before it was written, the pointer's stack slot may have held anything: the key's address too. */
+function stale_pointer_slot
+	lea rax, [rip + table]
+	mov [rsp - 8], rax
+	mov rax, [rsp - 8]
+	movzx eax, byte ptr [rax]
+	transmit
+done stale_pointer_slot

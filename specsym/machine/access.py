@@ -1,6 +1,7 @@
 """Loads and stores: what they fault on, what lies out of bounds, and what the stage is told."""
 
 import sys
+from collections.abc import Iterable
 from functools import reduce
 
 from specsym.arch.ir import Instruction
@@ -12,7 +13,7 @@ from specsym.machine.memory import Reach, patched, reach_of
 from specsym.machine.provenance import derived_from
 from specsym.machine.shapes import NOTHING, Shape
 from specsym.machine.stage import Stage, Subject
-from specsym.machine.state import PathEnd, State, Written
+from specsym.machine.state import Misprediction, PathEnd, State, Written
 from specsym.machine.tables import stored_table
 from specsym.machine.terms import Merged, Term, Value
 from specsym.machine.values import Values
@@ -49,6 +50,10 @@ class Accesses:
 
     def after_block(self, block: Block) -> None:
         pass
+
+    def stands_for(self, source: Misprediction) -> Iterable[Misprediction]:
+        """The windows that the screen did not open, because this one covers them."""
+        return ()
 
     def attach(self, state: State, remaining: int = sys.maxsize) -> None:
         """`remaining` instructions of the next block are within the window."""

@@ -48,6 +48,10 @@ class Screen:
             if not widened or same or not self.result.suspects:
                 break
             effort = _RETRY_EFFORT + 3 * (clock.instructions - before)
+        by_source = self.result.by_source
+        for source, suspects in [(source, set(suspects)) for source, suspects in by_source.items()]:
+            for covered in self._stepper.accesses.stands_for(source):
+                by_source[covered] |= suspects
         return self.result
 
     @property

@@ -1,9 +1,11 @@
 """Spectre v4: a load may read memory as it was before the latest stores.
 
-A load chooses symbolically how many stores it misses, so a window does not fork for each.
+A load chooses symbolically how many stores it misses, so a window does not fork for each. In the
+screen, every load of a window may be stale or not, so one longer window stands for those of all
+the loads in a straight run.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 from typing import Final, NamedTuple
 
 from specsym.arch import operations
@@ -15,10 +17,11 @@ from specsym.machine.memory import Reach, fixed_reach, patched
 from specsym.machine.shapes import NOTHING
 from specsym.machine.stage import Stage, Subject
 from specsym.machine.state import Misprediction
-from specsym.machine.terms import Unknown, Value
+from specsym.machine.terms import Term, Unknown, Value, constant
 from specsym.machine.values import Values, plain
 
 _CHOICE_BITS: Final = 16
+_LONGEST_RUN: Final = 128
 _UNSEEN_LOADS: Final = "the loads of this library call or string instruction bypass no store"
 
 
@@ -40,6 +43,8 @@ class StoreBuffer(NamedTuple):
     """Instructions before the current block."""
     opening: Value | None = None
     """How many stores the window's first load misses, until that load has run."""
+    covered: Container[int] = ()
+    """The loads ahead whose windows an earlier one stands for."""
 
     def merged(
         self, other: "StoreBuffer", join: Callable[[Value, Value, int], Value], word_bits: int
@@ -47,31 +52,25 @@ class StoreBuffer(NamedTuple):
         """A buffer with the stores of both, each at its younger age, and whether this one grew."""
         by_place: dict[object, Pending] = {}
 
-        def add(store: Pending) -> None:
-            fixed = isinstance(store.address, int)
-            key = (store.address if fixed else None, store.size, store.reach.flat, store.reach.foreign)
-            first = by_place.setdefault(key, store)
-            if first is not store:
-                by_place[key] = Pending(
-                    join(first.address, store.address, word_bits),
-                    store.size,
-                    join(first.overwritten, store.overwritten, store.size * 8),
-                    first.reach.hull(store.reach),
-                    max(first.number, store.number),
-                    max(first.time, store.time),
-                )
+        def add(stores: Iterable[Pending], numbers: int, times: int) -> bool:
+            grew = False
+            for address, size, old, reach, number, time in stores:
+                number, time = number + numbers, time + times
+                key = (address, size) if type(address) is int else (size, reach.flat, reach.foreign)
+                if (first := by_place.get(key)) is not None:
+                    if first.overwritten != old:
+                        old = join(first.overwritten, old, size * 8)
+                    if type(address) is not int:
+                        address, reach = join(first.address, address, word_bits), first.reach.hull(reach)
+                    number, time = max(first.number, number), max(first.time, time)
+                if (fields := (address, size, old, reach, number, time)) != first:
+                    by_place[key], grew = Pending(*fields), True
+            return grew
 
-        for store in self.stores:
-            add(store)
-        before = dict(by_place)
-        for store in other.stores:
-            add(
-                store._replace(
-                    number=store.number + self.total - other.total, time=store.time + self.time - other.time
-                )
-            )
+        add(self.stores, 0, 0)
+        grew = add(other.stores, self.total - other.total, self.time - other.time)
         opening = self.opening if self.opening == other.opening else 1
-        return StoreBuffer(tuple(by_place.values()), self.total, self.time, opening), by_place != before
+        return StoreBuffer(tuple(by_place.values()), self.total, self.time, opening), grew
 
 
 def _may_be_stale(instruction: Instruction) -> bool:
@@ -86,6 +85,10 @@ class BypassingAccesses(Accesses):
         super().__init__(subject, values, stage)
         self._window = subject.model.window
         self._capacity = subject.model.store_buffer
+        self._subject = subject
+        self._either = self._domain.anything(1)
+        self._runs: dict[int, dict[int, int]] = {}
+        """For a load: the later loads of its straight run, and how many instructions later they come."""
         self._block: Block | None = None
         self._choice: Value | None = None
         self._has_opened = False
@@ -101,7 +104,27 @@ class BypassingAccesses(Accesses):
 
     def after_block(self, block: Block) -> None:
         buffer, self._block = self._buffer, None
-        self.state.pending = StoreBuffer(buffer.stores, buffer.total, buffer.time + len(block.instructions))
+        time = buffer.time + len(block.instructions)
+        covered = buffer.covered if block.last.flow is Flow.NEXT else ()
+        self.state.pending = StoreBuffer(buffer.stores, buffer.total, time, None, covered)
+
+    def stands_for(self, source: Misprediction) -> Iterable[Misprediction]:
+        later = self._runs.get(source.address, ()) if source.variant is Variant.STL else ()
+        return [source._replace(address=address) for address in later]
+
+    def _run_from(self, address: int) -> dict[int, int]:
+        if address not in self._runs:
+            self._runs[address] = later = {}
+            blocks, routines = self._subject.blocks, self._subject.routines
+            instruction = blocks.instruction(address)
+            for distance in range(1, _LONGEST_RUN):
+                if instruction is None or instruction.flow is not Flow.NEXT:
+                    break
+                following = instruction.address + instruction.size
+                instruction = None if routines.at(following) else blocks.instruction(following)
+                if instruction and _may_be_stale(instruction):
+                    later[following] = distance
+        return self._runs[address]
 
     @property
     def _buffer(self) -> StoreBuffer:
@@ -124,21 +147,27 @@ class BypassingAccesses(Accesses):
         further_lane = self._block is not None and self._last_store == (self._block, site.index)
         self._last_store = self._block, site.index
         count = buffer.total + (bool(site.span) and not further_lane)
-        stores = [store for store in buffer.stores if self._is_pending(store, count, now)]
+        stores = self._live(buffer, count, now)
         stores.append(Pending(where.low if where.fixed else address, site.size, old, reach, count, now))
-        self.state.pending = buffer._replace(stores=tuple(stores), total=count)
+        self.state.pending = StoreBuffer(tuple(stores), count, *buffer[2:])
         return None
 
     def load(self, address: Value, site: Site) -> Value:
         value, buffer, block = super().load(address, site), self._buffer, self._block
-        if not buffer.stores or value is NOTHING:
+        if not buffer.stores or value is NOTHING or site.address in buffer.covered:
             return value
         where = self._where(address, site)
         escapes = self._transient and not where.fixed and self._escapes(address, where)
         reach = fixed_reach(where.low, site.size) if where.fixed else self._reach(where, site, escapes)
-        live = [store for store in buffer.stores if self._is_pending(store, buffer.total, buffer.time)]
+        live = self._live(buffer, buffer.total, buffer.time)
         overlapping = [
-            store for store in live if store.reach.meets(reach) and self._meets(store, address, site)
+            store
+            for store in live
+            if (
+                reach.low - store.size < store.address <= reach.high
+                if where.fixed and type(store.address) is int
+                else store.reach.meets(reach) and self._meets(store, address, site)
+            )
         ]
         if not overlapping:
             return value
@@ -155,10 +184,13 @@ class BypassingAccesses(Accesses):
             return value
         return self._stale(value, address, site, overlapping, oldest)
 
-    def _is_pending(self, store: Pending, count: int, now: int) -> bool:
-        return count - store.number < self._capacity and now - store.time <= self._window
+    def _live(self, buffer: StoreBuffer, count: int, now: int) -> list[Pending]:
+        number, time = count - self._capacity, now - self._window
+        return [store for store in buffer.stores if store.number > number and store.time >= time]
 
     def _meets(self, store: Pending, address: Value, site: Site) -> bool:
+        if not (isinstance(address, Term) or isinstance(store.address, Term)):
+            return True  # their reaches have said all that is known
         apart = self.state.facts.shape(self._values.sub(store.address, address), self._domain.word_bits)
         return apart.low < site.size or apart.high > (1 << apart.bits) - store.size
 
@@ -172,19 +204,36 @@ class BypassingAccesses(Accesses):
             self._has_opened, window, choice = True, self.state.copy(), self._new_choice(least, most)
             window.source, window.depth = source, -1
             window.pending = self._buffer._replace(opening=choice if self._values.exact else 1)
+            if not self._values.exact:
+                later = self._run_from(site.address)
+                window.depth -= max(later.values(), default=0)
+                self.state.pending = self._buffer._replace(covered=later)
             self.stage.predicted(window, source, 1, (), missed=choice)
             self.opened.append(window)
+
+    def _maybe_stale(self, value: Value, address: Value, site: Site, stores: list[Pending]) -> Value:
+        """For the screen. Joins lose the order of the stores, so each may come before or after any other."""
+        values, at = self._values, constant(address)
+        alike = all(store.address == at and store.size == site.size for store in stores)
+        distinct = [store[:3] for store in stores] if at is not None else self._pooled(stores)
+        for store in distinct if alike or len(stores) == 1 else distinct * 2:
+            older = store[2] if alike else patched(values, value, site.size, address, *store)
+            value = value if older == value else values.select(site.size * 8, self._either, older, value)
+        return value
+
+    def _pooled(self, stores: list[Pending]) -> list[tuple[Value, int, Value]]:
+        """Stores that overwrote the same value count as one, somewhere among their addresses."""
+        domain, pools = self._domain, dict[tuple[int, Value], Value]()
+        for address, size, overwritten, *_ in stores:
+            if (first := pools.setdefault((size, overwritten), address)) is not address:
+                both = (domain.shape(each, domain.word_bits) for each in (first, address))
+                pools[size, overwritten] = domain.join(*both)
+        return [(address, size, overwritten) for (size, overwritten), address in pools.items()]
 
     def _stale(self, value: Value, address: Value, site: Site, stores: list[Pending], oldest: int) -> Value:
         values, bits, count = self._values, site.size * 8, self._buffer.total
         if not values.exact:
-            # Joins lose the order of the stores, so each may have come before or after any other.
-            for store in stores * min(len(stores), 2):
-                older = patched(values, value, site.size, address, *store[:3])
-                value = (
-                    value if older == value else values.select(bits, self._domain.anything(1), older, value)
-                )
-            return value
+            return self._maybe_stale(value, address, site, stores)
         below = values.function(operations.compare("ult", _CHOICE_BITS))
         if self._choice is None:
             self._choice = self._new_choice(0, oldest)
