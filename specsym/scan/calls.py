@@ -35,7 +35,7 @@ class Calls:
         self._trace = frame.trace
         self._domain = frame.domain
         self._record = frame.trace.record
-        self._arch = self._record.image.arch
+        self._arch = frame.trace.image.arch
         self._slots = {register.name: slot for slot, register in enumerate(self._arch.registers)}
         self._site = 0
         self._indirect: dict[int, tuple[Node, dict[int, Node], Node]] = {}
@@ -144,8 +144,9 @@ class Calls:
 
     def _apply(self, summary: Summary, registers: list[Value]) -> None:
         results = [(slot, self._outcome(slot, outcome)) for slot, outcome in summary.results.items()]
-        for slot in summary.changed:
-            registers[slot] = self._frame.blank[slot]
+        for slot in self._arch.convention.clobbered:
+            if slot not in summary.kept:
+                registers[slot] = self._frame.blank[slot]
         for slot, value in results:
             registers[slot] = value
 

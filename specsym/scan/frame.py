@@ -23,7 +23,7 @@ class _EntryStack(InitialMemory):
     """The stack arguments, and nothing else that is known."""
 
     def __init__(self, trace: Trace, function: int) -> None:
-        self.image, self.domain = trace.record.image, trace.domain
+        self.image, self.domain = trace.image, trace.domain
         self._trace, self._function = trace, function
 
     def fixed(self, values: Values, address: int, size: int, reader: int) -> Value:
@@ -38,7 +38,7 @@ class Frame:
     """Works on `state`, in which no local below `lowest_escaped` has had its address taken."""
 
     def __init__(self, trace: Trace, function: int) -> None:
-        record, arch = trace.record, trace.record.image.arch
+        record, arch = trace.record, trace.image.arch
         self.trace = trace
         self.domain = domain = trace.domain
         self.values = ScanValues(domain, exact=False)

@@ -29,7 +29,7 @@ type _Code = Callable[[list[Value]], tuple[Any, Any, list[Value]]]
 type _Arrival = tuple[State, int]
 """A state, and its lowest local whose address has escaped."""
 
-VISITS_A_BLOCK: Final = 12
+VISITS_A_BLOCK: Final = 48
 """The effort for a function, on average. Past it, loops are not run again."""
 
 _APART: Final = (Flow.REPEAT, Flow.SYSTEM_CALL, Flow.UNSUPPORTED)
@@ -40,9 +40,9 @@ class FunctionRun:
     def __init__(self, record: Record, sources: Sources, model: Model, function: Function) -> None:
         self._record = record
         self._function = function
-        self._blocks = Blocks(record.image)
         self._flow = ControlFlow(record.program, function)
-        self._trace = Trace(record, model.cache.line)
+        self._blocks = self._lifted()
+        self._trace = Trace(record, self._blocks.image, model.cache.line)
         self._frame = frame = Frame(self._trace, function.address)
         self._calls = Calls(frame, sources)
         self._fences = (Flow.BARRIER, Flow.SYSTEM_CALL, Flow.TRAP) + (
@@ -61,14 +61,25 @@ class FunctionRun:
         }
         self._namespace["displace"] = frame.values.add
 
+    def _lifted(self) -> Blocks:
+        """With the registers of x87 and AVX-512 only if need be, since every block copies them."""
+        image, blocks = self._record.image, Blocks(self._record.image)
+        for address in self._flow.order:
+            for each in self._record.program.blocks[address].instructions:
+                lifted = blocks.instruction(each.address)
+                if lifted and lifted.flow is Flow.UNSUPPORTED and image.needs_extension(each.address):
+                    return Blocks(image.extended)
+        return blocks
+
     def run(self) -> None:
         flow, frame, entry = self._flow, self._frame, self._function.address
         self._heads[entry] = frame.state, frame.lowest_escaped
         entered = frame.state.registers[:]
         effort, lowest = VISITS_A_BLOCK * len(flow.order) + 100, frame.lowest_escaped
-        queue, queued, unsettled = [0], {0}, False
+        queue, queued, unsettled = [(0, 0)], {0}, False
         while queue:
-            queued.remove(rank := heapq.heappop(queue))
+            sweep, rank = heapq.heappop(queue)
+            queued.remove(rank)
             address = flow.order[rank]
             state, frame.lowest_escaped = self._arrival(address)
             frame.state = state.copy()
@@ -82,7 +93,8 @@ class FunctionRun:
                     unsettled = True
                 else:
                     queued.add(flow.rank[successor])
-                    heapq.heappush(queue, flow.rank[successor])
+                    # A loop with many ways back runs again once for all of them.
+                    heapq.heappush(queue, (sweep + backward, flow.rank[successor]))
         if unsettled:
             self._record.stops.append(Stop(Cause.LIMIT, "a function's loops did not settle", entry))
         exits = {branch for block in self._returned for branch in self._governors.get(block, ())}

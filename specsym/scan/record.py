@@ -49,7 +49,8 @@ class Outcome(NamedTuple):
 class Summary:
     parameters: list[int]
     """Those whose values the function's body uses."""
-    changed: list[int]
+    kept: set[int]
+    """The registers that the convention lets it change, and that it does not."""
     results: dict[int, Outcome]
     return_address_in: list[int]
     """The registers in which it leaves its own return address, as i386's PIC thunks do."""

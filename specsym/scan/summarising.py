@@ -23,12 +23,12 @@ def summarise(
     record = frame.trace.record
     arch, convention = record.image.arch, record.image.arch.convention
     locations = {node: location for location, node in record.parameters[function].items()}
-    changed = [
+    kept = {
         slot
         for slot in convention.clobbered
         # The other registers start blank, and one blank cannot be told from another.
-        if slot not in record.parameters[function] or any(left[slot] != entered[slot] for left in returns)
-    ]
+        if slot in record.parameters[function] and all(left[slot] == entered[slot] for left in returns)
+    }
     return_address_in = [
         slot
         for slot in arch.unicorn_registers
@@ -39,13 +39,13 @@ def summarise(
     results = {
         slot: _outcome(frame, function, slot, [left[slot] for left in returns], locations)
         for slot in record.result_slots
-        if returns and slot in changed
+        if returns and slot not in kept
     }
     tops = {left[convention.stack_pointer] for left in returns}
     top = tops.pop() if len(tops) == 1 else None
     popped = top - frame.trace.top if isinstance(top, int) and convention.link is None else 0
     parameters = sorted(location for node, location in locations.items() if node in used)
-    return Summary(parameters, changed, results, return_address_in, popped if 0 < popped < 256 else 0)
+    return Summary(parameters, kept, results, return_address_in, popped if 0 < popped < 256 else 0)
 
 
 def _outcome(

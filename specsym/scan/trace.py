@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from typing import Final, NamedTuple
 
+from specsym.binary.image import Image
 from specsym.core.findings import Channel
 from specsym.machine.shapes import Shape
 from specsym.machine.terms import Value
@@ -25,9 +26,11 @@ class _Transfer(NamedTuple):
 
 
 class Trace:
-    def __init__(self, record: Record, line: int) -> None:
-        arch = record.image.arch
+    def __init__(self, record: Record, image: Image, line: int) -> None:
+        arch = image.arch
         self.record = record
+        self.image = image
+        """The record's, with the extended registers if this function needs them."""
         self.top = arch.layout.stack_end - _FARTHEST_LOCAL
         """The stack arguments start here, in every function."""
         self.stack = range(self.top - 2 * _FARTHEST_LOCAL, arch.layout.stack_end)
