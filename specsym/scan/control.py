@@ -9,7 +9,6 @@ import networkx
 from specsym.binary.flow import Block, Exit, Function, Program
 
 _EXIT: Final = -1
-_MOST_DECIDERS: Final = 32
 
 
 def following(block: Block) -> tuple[int, ...]:
@@ -47,25 +46,46 @@ class ControlFlow:
         self.successors[address] = sorted(found, key=lambda each: (blocks[each].loop_depth, -each))
         return self.successors[address]
 
-    def deciders(self) -> dict[int, list[int]]:
-        """For each join, the blocks whose last instruction decides by which way it is entered."""
-        joins = [address for address in self.order if len(self.predecessors[address]) > 1]
-        governors = self.governors
+    def deciders(self) -> dict[tuple[int, bool], list[int]]:
+        """The blocks whose last instruction decides by which way a join is entered.
+
+        The key is the join, and whether the ways are those that lead back to it. There, the question is how
+        often the loop runs.
+        """
         found = {}
-        for join in joins:
-            ways = self.predecessors[join]
-            if join in self.loop_heads:
-                ways = [way for way in ways if self.rank[way] >= self.rank[join]]
-            branches = {branch for way in ways for branch in governors.get(way, ())}
-            branches.update(way for way in ways if self._forks(way))
-            # A branch that only decides whether the join runs at all chooses none of its values.
-            branches -= {
-                branch
-                for branch in governors.get(join, ())
-                if join not in self.loop_heads or self.rank[branch] < self.rank[join]
-            }
-            found[join] = sorted(branches)[:_MOST_DECIDERS]
+        for join in self.order:
+            ways, rank = self.predecessors[join], self.rank[join]
+            if len(onward := [way for way in ways if self.rank[way] < rank]) > 1:
+                # An earlier branch, or one of an enclosing loop, only decides whether the join runs at all.
+                between = self.order[self.rank[self._dominators[join]] : rank]
+                found[join, False] = self._steering(onward, set(between))
+            if back := [way for way in ways if self.rank[way] >= rank]:
+                found[join, True] = self._steering(back, self._loop(join, back))
         return found
+
+    def _steering(self, ways: list[int], among: set[int]) -> list[int]:
+        """The branches that decide whether the ways are taken, at any remove."""
+        found, pending = set(filter(self._forks, ways)), ways[:]
+        while pending:
+            further = among.intersection(self.governors.get(pending.pop(), ())) - found
+            found |= further
+            pending += further
+        return sorted(found)
+
+    def _loop(self, head: int, latches: list[int]) -> set[int]:
+        body, pending = {head}, latches[:]
+        while pending:
+            if (block := pending.pop()) not in body and self.rank[block] > self.rank[head]:
+                body.add(block)
+                pending += self.predecessors[block]
+        return body
+
+    @cached_property
+    def _dominators(self) -> dict[int, int]:
+        dominators: dict[int, int] = networkx.immediate_dominators(
+            networkx.DiGraph(self.successors), self.order[0]
+        )
+        return dominators
 
     def _forks(self, address: int) -> bool:
         return self._blocks[address].exit in (Exit.BRANCH, Exit.TABLE) and len(self.successors[address]) > 1

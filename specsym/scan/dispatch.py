@@ -10,7 +10,7 @@ class Dispatcher:
 
     def __init__(self, record: Record) -> None:
         self._record = record
-        self._any_arguments = {location: record.graph.node(Role.LINK) for location in record.arguments}
+        self._any_arguments = {location: record.graph.node(Role.ANY_CALL) for location in record.arguments}
         self._any_result = record.graph.node(Role.LINK)
         self._calls: list[tuple[int, dict[int, Node], Node]] = []
 

@@ -52,6 +52,8 @@ class ScanDomain(Domain):
         self._root_of = root_of
         self._nodes: list[Node] = []
         self._node_bits: dict[Node, int] = {}
+        self._plain = 0
+        """Each node has two bits. This is the lower of each; the upper is for the node under a mask."""
         self._pointers: list[Pointer] = []
         self._pointer_bits: dict[Pointer, int] = {}
         self._words: dict[int, Shape] = {}
@@ -60,7 +62,8 @@ class ScanDomain(Domain):
     def input_bit(self, node: Node) -> int:
         bit = self._node_bits.get(node)
         if bit is None:
-            bit = self._node_bits[node] = 1 << len(self._nodes)
+            bit = self._node_bits[node] = 1 << 2 * len(self._nodes)
+            self._plain |= bit
             self._nodes.append(node)
         return bit
 
@@ -72,7 +75,10 @@ class ScanDomain(Domain):
         return bit
 
     def nodes(self, inputs: int) -> list[Node]:
-        return [self._nodes[index] for index in members(inputs)]
+        return self.unmasked(inputs | inputs >> 1)
+
+    def unmasked(self, inputs: int) -> list[Node]:
+        return [self._nodes[index // 2] for index in members(inputs & self._plain)]
 
     def pointers(self, foreign: int) -> list[Pointer]:
         return [self._pointers[index] for index in members(foreign)]
@@ -105,6 +111,8 @@ class ScanDomain(Domain):
     def result(self, operation: Operation, *operands: int | Shape) -> Shape:
         shape = super().result(operation, *operands)
         name = operation.name
+        if name == "and" and self._confines(shape, *operands):
+            return self.labelled(shape, ((shape.inputs | shape.inputs >> 1) & self._plain) << 1, 0)
         if name not in ("add", "sub", "ult") or operation.operand_bits[0] != self.word_bits:
             return shape
         a, b = (self.shape(operand, self.word_bits) for operand in operands)
@@ -114,6 +122,14 @@ class ScanDomain(Domain):
             return shape
         foreign = self._sum(a, b) if name == "add" else self._difference(a, b)
         return self.labelled(shape, shape.inputs, foreign)
+
+    def _confines(self, result: Shape, a: int | Shape, b: int | Shape) -> bool:
+        """Whether an `and` is a mask. A constant may only align, and so may a variable beside a pointer."""
+        if result.fixed or result.bits == 1:
+            return False
+        if any(self.shape(operand, result.bits).fixed for operand in (a, b)):
+            return result.high < UNBOUNDED
+        return result.bits < self.word_bits
 
     def _sum(self, a: Shape, b: Shape) -> int:
         for base, index in ((a, b), (b, a)):

@@ -19,7 +19,7 @@ from specsym.scan.calls import Calls
 from specsym.scan.control import ControlFlow
 from specsym.scan.frame import Frame, inputs_of
 from specsym.scan.graph import Node, Role
-from specsym.scan.record import Record
+from specsym.scan.record import Choice, Record
 from specsym.scan.sources import Sources
 from specsym.scan.summarising import summarise
 from specsym.scan.trace import Trace
@@ -50,7 +50,7 @@ class FunctionRun:
         )
         self._deciders = self._flow.deciders() if record.control_dependence else {}
         self._governors = self._flow.governors if record.control_dependence else {}
-        self._choices: dict[tuple[int, ...], Node] = {}
+        self._choices: dict[tuple[tuple[int, ...], bool], Node] = {}
         self._code: dict[int, list[tuple[Instruction, _Code]]] = {}
         self._edges: dict[tuple[int, int], _Arrival] = {}
         self._heads: dict[int, _Arrival] = {}
@@ -115,9 +115,8 @@ class FunctionRun:
         if address not in self._heads:
             self._heads[address] = arrival
             return True
-        self._heads[address], grew = self._merged(
-            self._heads[address], arrival, address if backward else None, widens=True
-        )
+        choice = self._choice(self._deciders.get((address, backward)), of_rounds=backward)
+        self._heads[address], grew = self._merged(self._heads[address], arrival, choice, widens=True)
         return grew
 
     def _arrival(self, address: int) -> _Arrival:
@@ -125,25 +124,24 @@ class FunctionRun:
             return self._heads[address]
         ways = [(origin, address) for origin in self._flow.predecessors[address]]
         arrival, *others = [self._edges[way] for way in ways if way in self._edges]
+        choice = self._choice(self._deciders.get((address, False)))
         for other in others:
-            arrival, _ = self._merged(arrival, other, address, widens=False)
+            arrival, _ = self._merged(arrival, other, choice, widens=False)
         return arrival
 
-    def _merged(
-        self, old: _Arrival, new: _Arrival, join: int | None, *, widens: bool
-    ) -> tuple[_Arrival, bool]:
+    def _merged(self, old: _Arrival, new: _Arrival, choice: int, *, widens: bool) -> tuple[_Arrival, bool]:
         domain = self._trace.domain
-        domain.choice = self._choice(self._deciders.get(join) if join else None)
+        domain.choice = choice
         limits = () if widens else None
         merge = Merge(self._frame.values, old[0], new[0], limits=limits)
         domain.choice = 0
         return (merge.result, min(old[1], new[1])), merge.grew or new[1] < old[1]
 
-    def _choice(self, deciders: list[int] | None) -> int:
+    def _choice(self, deciders: list[int] | None, *, of_rounds: bool = False) -> int:
         """The input that stands for the outcomes of these blocks' branches."""
         if not deciders:
             return 0
-        key = tuple(deciders)
+        key = tuple(deciders), of_rounds
         if key not in self._choices:
             self._choices[key] = self._record.graph.node(Role.CHOICE, self._site(deciders[0]))
         return self._trace.domain.input_bit(self._choices[key])
@@ -152,7 +150,8 @@ class FunctionRun:
         return self._record.program.blocks[block].last.address
 
     def _commit_choices(self) -> None:
-        for deciders, node in self._choices.items():
+        for (deciders, of_rounds), node in self._choices.items():
+            self._record.choices[node] = Choice(list(map(self._site, deciders)), of_rounds)
             tested = reduce(or_, (self._tested.get(decider, 0) for decider in deciders))
             self._trace.flow((0, deciders), self._trace.domain.anything(1, 0, tested), node)
 
@@ -222,6 +221,7 @@ class FunctionRun:
         for name, thing in block.names.items():
             namespace[name] = self._frame.values.function(thing) if isinstance(thing, Operation) else thing
         namespace.update(block.pointers)
+        self._record.landmarks.update(block.pointers.values())
         exec(block.code, namespace)
         code: _Code = namespace.pop("block")
         return code

@@ -1,22 +1,19 @@
 """Finds oo7's patterns: a tainted branch, then a steered read or store, then a use of what was read."""
 
-from collections import deque
 from dataclasses import dataclass
 from itertools import islice
 from typing import Final
 
 from specsym.core.findings import BranchCounts, Channel, GadgetKind
-from specsym.scan.domain import UNBOUNDED, Pointer
-from specsym.scan.graph import THROUGH_CONTROL, Node, Role, Trust
+from specsym.scan.bearing import Bearing
+from specsym.scan.domain import UNBOUNDED
+from specsym.scan.graph import THROUGH_CONTROL, Node, Trust
 from specsym.scan.record import Access, Record
+from specsym.scan.steering import SHORT_REACH, Steering
 from specsym.scan.transmits import Transmit, TransmitSearch
 from specsym.scan.windows import Edge, Windows
 
-_SHORT_REACH: Final = 1 << 12
 _MOST_CHECKS: Final = 64
-_MOST_KIN: Final = 48
-_MOST_MAKERS: Final = 8
-_SHARED: Final = (Role.BUFFER, Role.WILD)
 _BLOCKS_AN_EDGE: Final = 3
 
 
@@ -43,14 +40,13 @@ class Gadgets:
     def __init__(self, record: Record, window: int, most_edges: int) -> None:
         self._most_edges = most_edges
         self._record = record
-        self._graph = record.graph
         self._window = window
         self._windows = Windows(record, window)
         self._taint = record.graph.taint()
         self._costs = costs = self._taint.costs
         self._branches = {site for site, tested in record.branches.items() if any(n in costs for n in tested)}
-        self._displaced = self._displaced_nodes()
-        self._kin_of_branch: dict[int, set[Node]] = {}
+        self._steering = Steering(record, costs)
+        self._bearing = Bearing(record, costs)
         self._reads: dict[int, int] = {}
         self._leaks: dict[int, int] = {}
         self._stores: dict[int, int] = {}
@@ -73,21 +69,21 @@ class Gadgets:
     def _match(self, access: Access) -> Match | None:
         tainted = [node for node in access.inputs if node in self._costs]
         position = self._windows.position(access.site) if tainted else None
-        if position is None or not (reach := self._reach(access)):
+        if position is None or not (steer := self._steering.of(access)):
             return None
         block, index = position
         if self._windows.is_fenced(block, block.address, access.site):
             return None
+        bearing = self._bearing.branches(access) & self._branches
+        if not (branches := self._branches if steer.free else bearing):
+            return None
         sharers: set[int] = set()
-        before = self._windows.edges_before({block.address: index + 1}, self._branches, sharers)
+        before = self._windows.edges_before({block.address: index + 1}, branches, sharers)
         if not (edges := list(islice(before, self._most_edges))):
             return None
-        complete, kin = len(edges) < self._most_edges, self._kin(tainted)
-        check = next((edge for edge in edges[:_MOST_CHECKS] if self._tests(edge.branch, kin)), None)
+        complete = len(edges) < self._most_edges
+        check = next((edge for edge in edges[:_MOST_CHECKS] if edge.branch in bearing), None)
         cost, nearest = min((self._costs[node], node) for node in tainted)
-        # A short index, or one that input only influences, is in bounds unless a branch says otherwise.
-        if check is None and (reach < _SHORT_REACH or cost >= THROUGH_CONTROL):
-            return None
 
         _note(self._stores if access.value is None else self._reads, block.address, index + 1)
         kind, transmits = GadgetKind.READ, []
@@ -110,7 +106,7 @@ class Gadgets:
             first is not check,
             not any(pointer.span for pointer in access.pointers),
             bool(transmits) and transmits[0].channel is Channel.BRANCH,
-            reach < _SHORT_REACH,
+            steer.reach < SHORT_REACH,
             first.distance + onward,
             access.site,
         )
@@ -121,40 +117,6 @@ class Gadgets:
         return Match(
             kind, access.site, block.function, edges, transmits, sharers, chain, bases, rank, complete
         )
-
-    def _reach(self, access: Access) -> int:
-        """Roughly how many bytes the attacker can move the access over. 0 if it stays in its object."""
-        if not access.pointers:
-            return UNBOUNDED
-        reach = 0
-        for pointer in access.pointers:
-            if pointer.span:
-                reach = max(reach, 0 if self._stays_inside(pointer, access.size) else pointer.span)
-            elif pointer.root in self._costs and (access.compared or pointer.root in self._displaced):
-                reach = max(reach, 1)
-        return reach
-
-    def _stays_inside(self, pointer: Pointer, size: int) -> bool:
-        address = self._record.memory.addresses.get(pointer.root)
-        symbol = None if address is None else self._record.image.object_at(address + pointer.offset)
-        if address is None or symbol is None:
-            return False
-        return address + pointer.offset + pointer.span + size <= symbol.address + symbol.size
-
-    def _displaced_nodes(self) -> set[Node]:
-        """Those that may hold a pointer to which a tainted index was added elsewhere."""
-        found = {
-            node
-            for node, inputs in self._record.displacements
-            if any(self._costs.get(each, THROUGH_CONTROL) < THROUGH_CONTROL for each in inputs)
-        }
-        pending = list(found)
-        while pending:
-            for user, _, _ in self._record.memory.moves.get(pending.pop(), ()):
-                if user not in found and self._graph.roles[user] not in _SHARED:
-                    found.add(user)
-                    pending.append(user)
-        return found
 
     def _store_kind(self, access: Access) -> GadgetKind:
         """An index with no bound reaches read-only pages; one with a bound does only if they are near."""
@@ -167,24 +129,6 @@ class Gadgets:
                 if pointer.span >= UNBOUNDED or any(part and not part.writable for part in segments):
                     return GadgetKind.READ_ONLY_STORE
         return GadgetKind.STORE
-
-    def _tests(self, branch: int, kin: set[Node]) -> bool:
-        if branch not in self._kin_of_branch:
-            tested = [node for node in self._record.branches[branch] if node in self._costs]
-            self._kin_of_branch[branch] = self._kin(tested)
-        return not kin.isdisjoint(self._kin_of_branch[branch])
-
-    def _kin(self, nodes: list[Node]) -> set[Node]:
-        """The tainted values that these were lately made from. Two bytes of one buffer are not kin."""
-        graph, found = self._graph, dict.fromkeys(nodes)
-        pending = deque(nodes)
-        while pending and len(found) < _MOST_KIN:
-            makers = graph.makers[pending.popleft()]
-            for maker in makers if len(makers) <= _MOST_MAKERS else ():
-                if maker in self._costs and maker not in found and graph.roles[maker] not in _SHARED:
-                    found[maker] = None
-                    pending.append(maker)
-        return set(found)
 
 
 def _note(starts: dict[int, int], block: int, needed: int) -> None:

@@ -21,6 +21,8 @@ class Role(IntEnum):
     BUFFER = auto()
     WILD = auto()
     """Bytes of any of the objects that could not be told apart."""
+    ANY_CALL = auto()
+    """An argument of any of the calls whose targets are not known."""
     LINK = auto()
     """Only passes values on."""
 

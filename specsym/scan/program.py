@@ -40,7 +40,7 @@ def scan_image(
     for function in _callees_first(record.program):
         if sources.library_name(function.address) is None:
             FunctionRun(record, sources, request.model, function).run()
-    record.memory.globals.landmarks = sorted(record.memory.addresses.values())
+    record.memory.globals.landmarks = sorted(record.landmarks)
     sources.solve()
     matches, counts = Gadgets(record, request.model.window, request.most_edges).search()
     return describe(record, sources, matches, counts)

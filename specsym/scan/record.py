@@ -26,10 +26,20 @@ class Access(NamedTuple):
     value: Node | None
     """What a load yields. A store has none."""
     inputs: list[Node]
+    unmasked: list[Node]
+    """The inputs that reach the address by some way on which no mask confines them."""
     pointers: list[Pointer]
     size: int
     compared: bool
     """The function compares this very pointer with a bound."""
+
+
+class Choice(NamedTuple):
+    """What a node of control dependence stands for."""
+
+    branches: list[int]
+    of_rounds: bool
+    """They decide how often a loop runs."""
 
 
 class Outcome(NamedTuple):
@@ -73,6 +83,13 @@ class Record:
     """The instructions whose line or direction depends on each node."""
     displacements: list[tuple[Node, list[Node]]] = field(default_factory=list)
     """Each node that is given an indexed pointer, with what that pointer depends on."""
+    reloads: dict[Node, Node] = field(default_factory=dict)
+    """For a load, the first in its function whose address is made in the same way."""
+    choices: dict[Node, Choice] = field(default_factory=dict)
+    landmarks: set[int] = field(default_factory=set)
+    """The addresses in the image that the code names."""
+    rooms: dict[Node, int] = field(default_factory=dict)
+    """For the address of a local, the bytes from there to the end of its frame."""
     callees: dict[int, set[int]] = field(default_factory=dict)
     """The known targets of each indirect call or jump to a function."""
     barriers: dict[int, list[int]] = field(default_factory=dict)

@@ -8,7 +8,7 @@ from specsym.core.findings import Channel
 from specsym.machine.shapes import Shape
 from specsym.machine.terms import Value
 from specsym.scan.areas import Area
-from specsym.scan.domain import UNBOUNDED, Pointer, ScanDomain
+from specsym.scan.domain import DRIFTING, UNBOUNDED, Pointer, ScanDomain
 from specsym.scan.graph import Node, Role
 from specsym.scan.pointsto import Object
 from specsym.scan.record import Access, Record
@@ -55,6 +55,7 @@ class Trace:
             return self.record.memory.global_root(value)
         root = self.record.memory.root(Object(self.frame, value))
         self.frame_roots[root] = value
+        self.record.rooms[root] = self.top - value
         return root
 
     def node(self, key: Key, role: Role) -> Node:
@@ -123,6 +124,8 @@ class Trace:
                 record.transmits.setdefault(node, []).append((site, channel))
         for site, tested in self.branches.items():
             record.branches[site] = [*record.branches.get(site, ()), *domain.nodes(tested)]
+        self._note_reloads()
+        self._note_landmarks()
         self.dereferenced = {pointer.root for pointer in domain.pointers(foreign)}
         return {*domain.nodes(inputs), *self.dereferenced}
 
@@ -135,8 +138,8 @@ class Trace:
             record.graph.connect(maker, node)
         for pointer in pointers:
             record.memory.move(pointer, node)
-        if inputs and any(pointer.span for pointer in pointers):
-            record.displacements.append((node, inputs))
+        if moved := {pointer.root for pointer in pointers if pointer.span}:
+            record.displacements.append((node, [each for each in inputs if {each} != moved]))
 
     def _access(self, site: int, transfer: _Transfer, writes: bool) -> None:
         address, size, node = transfer
@@ -149,4 +152,25 @@ class Trace:
                 record.graph.select(inputs, node)
             compared = bool(address.foreign & domain.ordered)
             size = 1 if size >= UNBOUNDED else size
-            record.accesses.append(Access(site, None if writes else node, inputs, pointers, size, compared))
+            value, unmasked = None if writes else node, domain.unmasked(address.inputs)
+            record.accesses.append(Access(site, value, inputs, unmasked, pointers, size, compared))
+
+    def _note_landmarks(self) -> None:
+        """Those that are computed, as on AArch64. The second place of a walk through an array is none."""
+        record, transfers = self.record, (*self._reads.values(), *self._writes.values())
+        for shape in (*self._flows.values(), *(transfer.address for transfer in transfers)):
+            pointers = self.domain.pointers(shape.foreign)
+            walks = any(pointer.span == DRIFTING for pointer in pointers)
+            starts = sorted(at for root, _, _ in pointers if (at := record.memory.addresses.get(root)))
+            record.landmarks.update(starts[:1] if walks else starts)
+
+    def _note_reloads(self) -> None:
+        """A compiler may load a field once for its check and again for its use."""
+        reloads, domain = self.record.reloads, self.domain
+        firsts: dict[Hashable, Node] = {}
+        for address, size, node in self._reads.values():
+            inputs = frozenset(reloads.get(each, each) for each in domain.nodes(address.inputs))
+            pointers = domain.pointers(address.foreign)
+            places = frozenset((reloads.get(root, root), offset, span) for root, offset, span in pointers)
+            if (first := firsts.setdefault((inputs, places, size), node)) != node:
+                reloads[node] = first

@@ -1,0 +1,79 @@
+"""How far input can move an access, and so which mispredictions matter to it."""
+
+from bisect import bisect_right
+from typing import Final, NamedTuple
+
+from specsym.scan.domain import UNBOUNDED, Pointer
+from specsym.scan.graph import THROUGH_CONTROL, Node, Role
+from specsym.scan.record import Access, Record
+
+SHORT_REACH: Final = 1 << 12
+_SHARED: Final = (Role.BUFFER, Role.WILD, Role.ANY_CALL)
+
+
+class Steer(NamedTuple):
+    reach: int
+    """Roughly how many bytes the attacker can move the access over."""
+    free: bool
+    """Any branch may be what keeps it in bounds. If not, only one that bears on its address may."""
+
+
+class Steering:
+    def __init__(self, record: Record, costs: dict[Node, int]) -> None:
+        self._record = record
+        self._costs = costs
+        self._displaced = self._displaced_nodes()
+
+    def of(self, access: Access) -> Steer | None:
+        """None if it stays in its object, wherever a misprediction leads."""
+        if not access.pointers:
+            return Steer(UNBOUNDED, any(map(self._is_direct, access.inputs)))
+        steers = [steer for pointer in access.pointers if (steer := self._along(pointer, access))]
+        if not steers:
+            return None
+        return Steer(max(steer.reach for steer in steers), any(steer.free for steer in steers))
+
+    def _along(self, pointer: Pointer, access: Access) -> Steer | None:
+        root, offset, span = pointer
+        if not span:
+            moves = root in self._costs and (access.compared or root in self._displaced)
+            return Steer(1, False) if moves else None
+        record = self._record
+        end = offset + span + access.size
+        overruns = root in record.rooms and end > record.rooms[root]
+        if (address := record.memory.addresses.get(root)) is not None:
+            if address + end <= global_end(record, address + offset):
+                return None
+            overruns = record.image.object_at(address + offset) is not None
+        if overruns:
+            return Steer(span, any(map(self._is_direct, access.inputs)))
+        # The object's size is not known. A short or masked index was meant to fit, unless a branch tests it.
+        index = (node for node in access.unmasked if node != root)
+        return Steer(span, span >= SHORT_REACH and any(map(self._is_direct, index)))
+
+    def _is_direct(self, node: Node) -> bool:
+        return self._costs.get(node, THROUGH_CONTROL) < THROUGH_CONTROL
+
+    def _displaced_nodes(self) -> set[Node]:
+        """Those that may hold a pointer to which a tainted index was added elsewhere."""
+        record = self._record
+        found = {node for node, inputs in record.displacements if any(map(self._is_direct, inputs))}
+        pending = list(found)
+        while pending:
+            for user, _, _ in record.memory.moves.get(pending.pop(), ()):
+                if user not in found and record.graph.roles[user] not in _SHARED:
+                    found.add(user)
+                    pending.append(user)
+        return found
+
+
+def global_end(record: Record, start: int) -> int:
+    """A global without a name is taken to end at the next address that the code names."""
+    if symbol := record.image.object_at(start):
+        return symbol.address + symbol.size
+    section, landmarks = record.image.surroundings(start), record.memory.globals.landmarks
+    return (
+        min([*landmarks[(index := bisect_right(landmarks, start)) : index + 1], section[1]])
+        if section
+        else start
+    )
