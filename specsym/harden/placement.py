@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cache
 from heapq import heappop, heappush
+from itertools import islice
 from typing import NamedTuple
 
 import networkx
@@ -20,6 +21,8 @@ from specsym.harden.trampolines import Edge
 
 _ROUNDS_A_LOOP = 8
 _DEEPEST_LOOP = 6
+_HORIZON = 400
+"""How many nodes are searched from each mispredicted edge. In dense code a window holds thousands."""
 # Costs are in thousandths, so that a tie can go to the mispredicted edge itself.
 _SCALE = 1000
 _PROHIBITIVE = 1 << 100
@@ -69,9 +72,7 @@ def place_fences(
     for link, edge in edges.items():
         if edge in forced and edge not in unpatchable:
             graph[link[0]].pop(link[1], None)
-    found = [
-        _Paths(first, frozenset(ends), _links(graph, first[1], ends, window)) for first, ends in goals.items()
-    ]
+    found = [_paths(graph, first, ends, window) for first, ends in goals.items()]
     found = [paths for paths in found if paths.links]
     costs = _costs(program, edges, found, profile, unpatchable)
     cut = {link for group in _independent(found) for link in _minimum_cut(group, costs)}
@@ -120,40 +121,35 @@ def _goals(
     def unbranched(node: int) -> Iterator[tuple[int, int]]:
         return (step for step in graph[node].items() if (node, step[0]) not in edges)
 
-    sources: defaultdict[int, set[_Link]] = defaultdict(set)
     for link, ends in goals.items():
-        if any(node in ends for node, _ in _distances(unbranched, [link[1]], window)):
+        reached = dict(islice(_distances(lambda node: graph[node].items(), [link[1]], window), _HORIZON))
+        is_lost = len(reached) < _HORIZON and not ends <= reached.keys()
+        if is_lost or any(node in ends for node, _ in _distances(unbranched, [link[1]], window)):
             forced.add(edges[link])
-        else:
-            for end in ends:
-                sources[end].add(link)
-    into: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
-    for node, steps in graph.items():
-        for following, length in steps.items():
-            into[following].append((node, length))
-    for end, firsts in sources.items():
-        missing = {first[1] for first in firsts}
-        for node, _ in _distances(into.__getitem__, [end], window):
-            missing.discard(node)
-            if not missing:
-                break
-        forced.update(edges[first] for first in firsts if first[1] in missing)
     return forced, {link: ends for link, ends in sorted(goals.items()) if edges[link] not in forced}
 
 
-def _links(graph: Graph, start: int, goals: Set[int], window: int) -> set[_Link]:
-    """What lies beyond a goal does not matter: the path has to be cut before it."""
-    ahead = dict(_distances(lambda node: () if node in goals else graph[node].items(), [start], window))
+def _paths(graph: Graph, first: _Link, goals: Set[int], window: int) -> _Paths:
+    """What lies beyond a goal does not matter: the path has to be cut before it.
+
+    A path that leaves the nearest nodes is cut too, wherever it leads.
+    """
+    search = _distances(lambda node: () if node in goals else graph[node].items(), [first[1]], window)
+    ahead = dict(islice(search, _HORIZON))
+    ends = ahead.keys() & goals
     into: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
     for node in ahead.keys() - goals:
         for following, length in graph[node].items():
-            into[following].append((node, length))
-    return {
+            if ahead[node] + length <= window:
+                into[following].append((node, length))
+    ends |= into.keys() - ahead.keys()
+    links = {
         (node, following)
-        for following, behind in _distances(lambda node: into.get(node, ()), goals, window)
+        for following, behind in _distances(lambda node: into.get(node, ()), ends, window)
         for node, length in into.get(following, ())
         if ahead[node] + length + behind <= window
     }
+    return _Paths(first, frozenset(ends), links)
 
 
 def _is_open(graph: Graph, paths: _Paths, cut: Set[_Link], window: int) -> bool:

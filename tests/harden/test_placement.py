@@ -59,6 +59,18 @@ function caller
         call helper
 leak_d: mov (%rax), %al
         ret
+
+function many_blocks
+maze_in: jz away
+maze:   nop
+gate:   jc away
+past:   .rept 500
+        js 1f
+        inc %eax
+1:
+        .endr
+leak_e: mov (%rax), %al
+away:   ret
 """
 
 
@@ -118,3 +130,8 @@ def test_paths_follow_returns(place):
 
 def test_without_a_known_path_the_mispredicted_edge_is_fenced(place):
     place(["first one leak_b", "first one leak"], ["first one"])
+
+
+def test_a_path_is_cut_however_many_blocks_it_has(place):
+    place(["maze_in maze leak_e"], ["maze_in maze"], window=2000)
+    place(["maze_in maze leak_e"], ["gate past"], window=2000, unpatchable=["maze_in maze"])
