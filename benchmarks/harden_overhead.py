@@ -1,10 +1,10 @@
 """Measures the CPU time that `specsym harden` costs real programs.
 
-    python benchmarks/harden_overhead.py [--pairs N] [--keep DIRECTORY] [NAME...]
+    python benchmarks/harden_overhead.py [--pairs N] [--mode MODE]... [--keep DIRECTORY] [NAME...]
 
 Needs Debian on x86-64, with gzip, coreutils, xz-utils, zlib1g, gcc and valgrind. Each figure is the median,
 over pairs of runs made back to back, of hardened CPU time over original CPU time. The profile is taken on
-other data than the timed runs use. Exits 1 if a copy behaves differently or leaves a finding open.
+other data than the timed runs use. Exits 1 if a copy behaves differently or is not verified.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from pathlib import Path
 
 PROGRAMS, LIBRARIES = Path("/usr/bin"), Path("/usr/lib/x86_64-linux-gnu")
 GOAL = 1.059
-MODES = {"default": (), "profile": (), "all": ("--fence", "all")}
+MODES = {"default": (), "profile": (), "direct": ("--no-control-dependence",), "all": ("--fence", "all")}
 TRAINING_SHARE = 10
 DEFLATE = """
 #include <stdio.h>
@@ -90,7 +90,7 @@ def harden(original: Path, output: Path, options: tuple[str, ...]) -> dict:
     return json.loads(report.read_text())
 
 
-def measure(name: str, folder: Path, pairs: int) -> tuple[dict[str, float], bool]:
+def measure(name: str, folder: Path, pairs: int, modes: list[str]) -> tuple[dict[str, float], bool]:
     workload, plain, profile = WORKLOADS[name], folder / "original", folder / f"{name}.callgrind"
     plain.mkdir(exist_ok=True)
     for file in workload.files:
@@ -98,11 +98,12 @@ def measure(name: str, folder: Path, pairs: int) -> tuple[dict[str, float], bool
     write_text(folder / f"{name}.training", workload.megabytes / TRAINING_SHARE, seed=1)
     write_text(folder / f"{name}.input", workload.megabytes, seed=2)
     callgrind = ["valgrind", "--tool=callgrind", "--dump-instr=yes", f"--callgrind-out-file={profile}"]
-    run([*callgrind, *workload.command.split(), f"{name}.training"], folder, plain)
+    if "profile" in modes:
+        run([*callgrind, *workload.command.split(), f"{name}.training"], folder, plain)
 
     command, ratios, sound = [*workload.command.split(), f"{name}.input"], {}, True
-    for mode, options in MODES.items():
-        options += ("--profile", str(profile)) if mode == "profile" else ()
+    for mode in modes:
+        options = ("--profile", str(profile)) if mode == "profile" else MODES[mode]
         reports = [harden(file, folder / mode / file.name, options) for file in workload.files]
         samples, same = [], True
         for number in range(pairs):
@@ -113,10 +114,11 @@ def measure(name: str, folder: Path, pairs: int) -> tuple[dict[str, float], bool
         low, ratios[mode], high = statistics.quantiles(samples, method="inclusive")
         fates = [finding["fate"] for report in reports for finding in report["findings"]]
         hides = any(report["lost_coverage"] for report in reports)
-        sound &= same and not hides and "open" not in fates
+        gaps = sum(len(report["unanalysed"]) for report in reports)
+        sound &= same and not hides and not gaps and set(fates) <= {"closed"}
         print(
             f"{name:11}{mode:9}{sum(len(report['fences']) for report in reports):7}{len(fates):9}"
-            f"{fates.count('open'):5}{fates.count('unverified'):11}{ratios[mode] - 1:+10.1%}"
+            f"{fates.count('open'):5}{fates.count('unverified'):11}{gaps:5}{ratios[mode] - 1:+10.1%}"
             f"  {low - 1:+.1%} to {high - 1:+.1%}{'' if same else '  DIFFERS'}{'  HIDES CODE' * hides}",
             flush=True,
         )
@@ -128,7 +130,9 @@ def main() -> int:
     parser.add_argument("names", nargs="*", choices=WORKLOADS, metavar="NAME")
     parser.add_argument("--pairs", type=int, default=11)
     parser.add_argument("--keep", type=Path, help="keep the hardened files there, and reuse them")
+    parser.add_argument("--mode", action="append", choices=MODES, help="default: each")
     given = parser.parse_args()
+    modes = given.mode or list(MODES)
     if given.pairs < 2:
         parser.error("--pairs must be at least 2")
     with tempfile.TemporaryDirectory() as temporary:
@@ -136,9 +140,9 @@ def main() -> int:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "deflate.c").write_text(DEFLATE)
         subprocess.run(["gcc", "-O2", "deflate.c", "-l:libz.so.1", "-o", "deflate"], cwd=folder, check=True)
-        print("workload   mode      fences findings open unverified  overhead  quartiles")
-        results = [measure(name, folder, given.pairs) for name in given.names or WORKLOADS]
-    for mode in MODES:
+        print("workload   mode      fences findings open unverified gaps  overhead  quartiles")
+        results = [measure(name, folder, given.pairs, modes) for name in given.names or WORKLOADS]
+    for mode in modes:
         mean = statistics.geometric_mean(ratios[mode] for ratios, _ in results)
         print(f"geometric mean, {mode}: {mean - 1:+.1%}")
     print(f"the goal for the default is {GOAL - 1:+.1%}")
