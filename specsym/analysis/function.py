@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Final
 
 from specsym.analysis.outcome import Outcome
@@ -14,6 +14,7 @@ from specsym.machine.clock import Clock, OutOfTime
 from specsym.machine.host import EXIT, HARNESS_ASSUMPTION
 from specsym.machine.values import Values
 from specsym.screen.screen import Screen
+from specsym.speculation.program import program_of
 from specsym.summaries.call import Summary
 from specsym.summaries.library import Library
 
@@ -24,6 +25,7 @@ __all__ = ["Check", "Request", "check_function", "validate"]
 
 _SCREEN_SHARE: Final = 0.7
 """Of the time. If the screen cannot finish, the solver can still find leaks in the rest."""
+_AIMING_SHARE: Final = 0.5
 
 
 def check_function(
@@ -49,7 +51,7 @@ def check_function(
 def _run(check: "Check") -> "Check":
     try:
         with check.bounded():
-            if check.screen() and not check.needs_extension():
+            if check.aim() and check.screen() and not check.needs_extension():
                 check.solve()
             check.conclude()
     except KeyboardInterrupt:
@@ -91,19 +93,40 @@ class Check:
         finally:
             gc.set_threshold(*thresholds)
 
+    def aim(self) -> bool:
+        """Returns whether the function is still to be checked."""
+        aims, found = self._request.aims, self.outcome.aimed
+        if not aims:
+            return True
+        from specsym.analysis.confirmation import Confirmation
+        from specsym.solve.aiming import Aimed
+        from specsym.solve.routes import Routes
+
+        routes = Routes(program_of(self._image))
+        confirm = Confirmation(self.subject, self._library).confirm
+        with suppress(OutOfTime), self.subject.clock.share(_AIMING_SHARE):
+            for aim in aims:
+                if aim.transmits and not aim.is_met_by(found):
+                    aimed = Aimed(self.subject, self.values, confirm, routes, aim)
+                    try:
+                        aimed.run()
+                    finally:
+                        found += aimed.leaks
+        if not all(aim.is_met_by(found) for aim in aims):
+            return True
+        self.outcome.stops.append(Stop(Cause.LIMIT, "only the candidates in it were looked for"))
+        return False
+
     def screen(self) -> bool:
         """Returns whether anything is left for the solver."""
         if not self._request.budget.screen:
             return True
-        clock, screen = self.subject.clock, Screen(self.subject, suspects_reads=self._request.report_reads)
-        deadline = clock.deadline
-        clock.deadline -= (1 - _SCREEN_SHARE) * clock.remaining
+        screen = Screen(self.subject, suspects_reads=self._request.report_reads)
         try:
-            self.outcome.tally = screen.run().tally
+            with self.subject.clock.share(_SCREEN_SHARE):
+                self.outcome.tally = screen.run().tally
         except OutOfTime:
             return True
-        finally:
-            clock.deadline = deadline
         self._screen = screen
         # Only the solver can tell whether assumptions leave a feasible path.
         assumes = any(message == HARNESS_ASSUMPTION for _, message in self.outcome.tally.assumptions)

@@ -18,12 +18,14 @@ _WORST_FIRST: Final = (Status.OBSERVABLE, Status.CANDIDATE, Status.HIDDEN)
 @dataclass
 class Outcome:
     leaks: list[Leak] = field(default_factory=list)
+    aimed: list[Leak] = field(default_factory=list)
+    """Those found ahead of the check, because the request expected them."""
     stops: list[Stop] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
 
     def report(self, image: Image, name: str, clock: Clock, *, with_reads: bool) -> FunctionReport:
-        leaks = _distinct(self.leaks)
+        leaks = _distinct([*self.leaks, *self.aimed])
         findings = [_finding(image, leak) for leak in leaks]
         reasons = [
             Reason(

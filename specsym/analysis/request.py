@@ -14,6 +14,7 @@ from specsym.machine.domain import Domain
 from specsym.machine.entry import lay_out
 from specsym.machine.host import EXIT, OBSERVE_CALL
 from specsym.machine.initial import InitialMemory
+from specsym.machine.leaks import Aim
 from specsym.machine.stage import Subject
 from specsym.speculation import accesses, predictors
 from specsym.summaries.call import Summary
@@ -33,6 +34,8 @@ class Request:
     """(address, size) of globals that have no symbol, where the caller knows their extent."""
     unknown_memory: tuple[tuple[int, int], ...] = ()
     """(address, size) of globals that start as public unknowns, whatever the model says."""
+    aims: tuple[Aim, ...] = ()
+    """Leaks to look for first. If all are found, nothing else is checked."""
 
 
 def prepare(image: Image, request: Request, library: Library, clock: Clock) -> Subject:

@@ -25,7 +25,7 @@ from specsym.jobs.runner import Execution, Progress, run_jobs
 from specsym.jobs.scan import ScanJob
 from specsym.report.gate import interrupted
 from specsym.report.identity import with_ids
-from specsym.scan.confirming import MOST_EDGES, Confirmation
+from specsym.scan.confirming import MOST_EDGES, Confirmation, aims
 from specsym.scan.program import ScanRequest
 from specsym.scan.results import PROGRAM, Scan
 from specsym.scan.sources import NamedSources, function_symbol
@@ -223,6 +223,7 @@ def check_candidates(
                 budget=plan.budget,
                 unknown_memory=scans[image].variables,
                 objects=scans[image].arrays,
+                aims=aims(scans[image].candidates[: plan.confirm_limit], entry),
             )
             for image, entry in keys
         ]

@@ -1,7 +1,8 @@
 """The time and the work spent on one function."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 
 class OutOfTime(Exception):
@@ -25,6 +26,16 @@ class Clock:
     def effort(self) -> int:
         """In instructions, with other work at about its cost. Unlike time, it is the same on every run."""
         return self.instructions + self._other_work
+
+    @contextmanager
+    def share(self, part: float) -> Iterator[None]:
+        """Within this, time runs out after that part of what remains."""
+        kept = (1 - part) * self.remaining
+        self.deadline -= kept
+        try:
+            yield
+        finally:
+            self.deadline += kept
 
     def spend(self, effort: int) -> None:
         self._other_work += effort

@@ -11,6 +11,7 @@ type Arc = tuple[int, int]
 """From the first value up to the second, wrapping round if the second is smaller."""
 
 _DEEPEST: Final = 16
+_DEEPEST_CLAMP: Final = 4
 
 
 def _pieces(arc: Arc, mask: int) -> list[Arc]:
@@ -66,7 +67,12 @@ class Facts:
         if not any(isinstance(arm, Term) and arm.support & condition.support for arm in (a, b)):
             return shape
         sides = ((self.assuming(condition, 1), a), (self.assuming(condition, 0), b))
-        arms = [facts.shape(arm, shape.bits) for facts, arm in sides if facts is not None]
+        depth = 1 if condition.made_by("eq") else _DEEPEST_CLAMP
+        arms = [
+            facts.narrow(arm, depth) if isinstance(arm, Term) else facts.shape(arm, shape.bits)
+            for facts, arm in sides
+            if facts is not None
+        ]
         low, high = min((arm.low for arm in arms), default=0), max((arm.high for arm in arms), default=0)
         return self.domain.within(shape, low, high) if arms else shape
 

@@ -1,6 +1,6 @@
 """A proven leak, before its addresses are turned into places."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from specsym.core.findings import Channel, Leakage, Sighting, Status
@@ -43,6 +43,19 @@ class Leak:
         for sighting in other.sightings:
             merged = merged.with_sighting(sighting) if sighting.status is Status.OBSERVABLE else merged
         return merged
+
+
+@dataclass(frozen=True)
+class Aim:
+    """A leak that the caller expects."""
+
+    read: int
+    edges: tuple[tuple[int, int], ...]
+    """Each (branch, wrong successor) that may lead to the read, the likeliest first."""
+    transmits: tuple[int, ...]
+
+    def is_met_by(self, leaks: Iterable[Leak]) -> bool:
+        return any(leak.read == self.read for leak in leaks)
 
 
 type Confirm = Callable[[Leak], Leak]

@@ -1,16 +1,30 @@
 """What the checks of functions say of a scan's candidates."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Final
 
 from specsym.binary.image import Image
 from specsym.core.findings import Finding, FunctionReport, GadgetKind, Status
+from specsym.machine.leaks import Aim
 from specsym.scan.results import Candidate
 
 MOST_ENTRIES: Final = 8
 MOST_EDGES: Final = 512
 """A candidate with more of either is only ever proved, never cleared."""
+
+
+def aims(candidates: Iterable[Candidate], entry: int) -> tuple[Aim, ...]:
+    """What a check from that entry is for. It looks only for the reads whose likeliest entry this is."""
+    return tuple(
+        Aim(each.access, each.edges, each.transmits if _is_read(each) and each.entries[0] == entry else ())
+        for each in candidates
+        if entry in each.entries
+    )
+
+
+def _is_read(candidate: Candidate) -> bool:
+    return candidate.finding.gadget is not None and candidate.finding.gadget.kind is GadgetKind.READ
 
 
 class Confirmation:
@@ -52,9 +66,8 @@ class Confirmation:
 
     def _proof(self, candidate: Candidate) -> tuple[FunctionReport, Finding] | None:
         own = candidate.finding
-        is_read = own.gadget is not None and own.gadget.kind is GadgetKind.READ
         for report, leak in self._leaks(candidate):
-            place = leak.read if is_read else leak.transmit
+            place = leak.read if _is_read(candidate) else leak.transmit
             if (place.address, place.symbol) == (own.read.address, own.read.symbol):
                 return report, leak
         return None

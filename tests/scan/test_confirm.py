@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from specsym.analysis.function import Request, check_function
 from specsym.api.scan import scan
 from specsym.binary.loading import load
 from specsym.core.findings import FunctionReport, Reason, Status, Verdict
 from specsym.core.stops import Cause
-from specsym.scan.confirming import Confirmation
+from specsym.scan.confirming import Confirmation, aims
 from specsym.scan.program import ScanRequest, scan_image
 from tests.binary.building import run
 from tests.support import TESTCASES
@@ -93,3 +94,21 @@ def test_edges_and_counts():
 def test_the_window_counts_up_to_the_transmit(window, found):
     report = scan(TESTCASES / "scan/edges.s", window=window)
     assert any(function.name == "leaks" for function in report.functions) == found
+
+
+def aimed_check(program):
+    [image] = load([str(program)])
+    [candidate] = scan_image(image, ScanRequest()).candidates
+    [handle] = image.functions("handle")
+    request = Request(function=handle, aims=aims([candidate], handle.address))
+    return check_function(image, request)
+
+
+def test_a_check_that_finds_what_it_was_aimed_at_stops_there_and_says_so(built):
+    report = aimed_check(built(ONE, "-O2", "-g"))
+    assert [finding.read.symbol for finding in report.findings] == ["fetch"]
+    assert [reason.cause for reason in report.reasons] == [Cause.LIMIT]
+
+
+def test_a_check_that_misses_its_aim_goes_on_to_the_whole_function(built):
+    assert aimed_check(built(ONE, "-O2", "-g", "-DMASKED")).verdict is Verdict.SECURE
