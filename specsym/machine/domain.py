@@ -24,6 +24,7 @@ class Domain(Shapes):
         self._results: dict[tuple[object, ...], Shape] = {}
         self._joins: dict[tuple[Shape, Shape], Shape] = {}
         self._constants: dict[tuple[int, int], Shape] = {}
+        self._pointers: dict[tuple[int, int], Shape] = {}
         self._unknowns = 0
         self.any_word = self.anything(word_bits)
 
@@ -46,7 +47,13 @@ class Domain(Shapes):
         return shape
 
     def pointer(self, address: int, anchor: int) -> Shape:
-        return self.constant(address, self.word_bits, frozenset({anchor}))
+        shape = self._pointers.get((address, anchor))
+        if shape is None:
+            if len(self._pointers) > MOST_REMEMBERED:
+                self._pointers.clear()
+            shape = self.constant(address, self.word_bits, frozenset({anchor}))
+            self._pointers[address, anchor] = shape
+        return shape
 
     def literal(self, value: int) -> int | Shape:
         """A word from the program: a pointer, if it looks like an address."""
