@@ -15,7 +15,7 @@ from specsym.machine.shapes import NOTHING, Shape
 from specsym.machine.stage import Stage, Subject
 from specsym.machine.state import Misprediction, PathEnd, State, Written
 from specsym.machine.tables import stored_table
-from specsym.machine.terms import Merged, Term, Value
+from specsym.machine.terms import Merged, Term, Value, constant
 from specsym.machine.values import Values
 
 _FAULT_HINT = "declare pointers with --args, run a set-up call, or pass --globals unknown"
@@ -275,7 +275,10 @@ class Accesses:
 
     def _outside(self, address: Value, size: int, site: Site) -> Value:
         value = self._initial.outside(self._values, address, size, site.address)
-        for store in self.state.written:
+        stores: Iterable[Written] = self.state.written
+        if (at := constant(address)) is not None:
+            stores = [s for s in stores if type(s.address) is not int or at - s.size < s.address < at + size]
+        for store in stores:
             value = patched(self._values, value, size, address, *store)
         return value
 

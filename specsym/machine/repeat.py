@@ -22,6 +22,7 @@ def run_repeat(host: MachineHost, instruction: Instruction) -> None:
     multiply = values.function(operations.binary("mul", host.arch.bits))
 
     def run_round(index: Value) -> None:
+        runner.subject.clock.spend(1)
         registers[:] = before
         for slot in repeat.pointers:
             registers[slot] = values.add(before[slot], multiply(index, step))
