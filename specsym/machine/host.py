@@ -1,6 +1,6 @@
 """Runs Python code, such as a summary, on a state. It implements `specsym.summaries.host.Host`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Final, NoReturn, Protocol
 
@@ -92,6 +92,7 @@ class MachineHost:
         return self.runner.accesses.load(address, Site(self._site.address, 0, Channel.LOAD, size, size))
 
     def store(self, address: Value, size: int, value: Value) -> None:
+        self.runner.subject.clock.tick()
         self.runner.accesses.store(address, value, Site(self._site.address, 0, Channel.STORE, size, size))
 
     def peek(self, address: Value, size: int) -> Value:
@@ -117,13 +118,14 @@ class MachineHost:
         self._require(self.values.equal(value, choice), 1)
         return choice
 
-    def pieces(self, length: Value) -> Iterable[tuple[Value, int]]:
-        count = self._count(length)
+    def pieces(self, length: Value) -> Iterator[tuple[Value, int]]:
+        count, word = self._count(length), self.arch.word
         if not isinstance(count, int):
-            return [(count, 1)]
-        word = self.arch.word
-        self.runner.subject.clock.spend(count // word)
-        return [(offset, min(word, count - offset)) for offset in range(0, count, word)]
+            yield count, 1
+            return
+        for offset in range(0, count, word):
+            self.runner.subject.clock.spend(1)
+            yield offset, min(word, count - offset)
 
     def any_index(self, count: Value, chosen_by: Value) -> Shape:
         """For the screen: a shape that covers every index below the count."""
