@@ -7,6 +7,7 @@ libmbedcrypto7.
 """
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -207,5 +208,7 @@ if __name__ == "__main__":
     if options.rate:
         print(angr_rate() if options.rate == "angr" else own_rate())
     else:
+        # As an installer does, and has done for angr.
+        compileall.compile_dir(PATTERNS.parent.parent / "specsym", quiet=1)
         for part in options.parts or PARTS:
             PARTS[part]()

@@ -3,13 +3,14 @@
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+import ziglang
 
 ROOT = Path(__file__).resolve().parent.parent
 TESTCASES = ROOT / "testcases"
+ZIG = Path(ziglang.__file__).with_name("zig")
 LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
 
 
@@ -32,5 +33,5 @@ def require_program(name, package):
 
 def clang(*arguments, target="x86_64-linux-gnu"):
     """Run the pinned clang. Pass an explicit -O."""
-    command = [sys.executable, "-m", "ziglang", "cc", "-target", target, "-fno-sanitize=undefined"]
+    command = [ZIG, "cc", "-target", target, "-fno-sanitize=undefined"]
     subprocess.run([*command, *map(str, arguments)], check=True)
