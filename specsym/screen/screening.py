@@ -11,9 +11,12 @@ from specsym.machine.blocks import Block, Site
 from specsym.machine.domain import Domain
 from specsym.machine.shapes import Shape
 from specsym.machine.state import Misprediction, Place, State
-from specsym.machine.suspects import Suspect, leak_at, read_at, stop_at
+from specsym.machine.suspects import Outlook, Suspect, leak_at, read_at, stop_at
 from specsym.machine.tally import Tally
 from specsym.machine.terms import Value
+
+type Opening = tuple[Misprediction | None, Place]
+"""A misprediction, and the place at which its windows start."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,10 @@ class Screening:
         self.transmitted: dict[int, tuple[Shape, int]] = {}
         self.met: set[Suspect] = set()
         """The suspects met since someone last emptied this."""
-        self.clear_so_far: Set[Place] = frozenset()
-        """If a window's exact pass ran out of effort before it met a suspect: where it had been."""
+        self.too_costly: Set[Place] = frozenset()
+        """If only the cost of an exact pass may leave a window suspect: the places that lead to suspects."""
+        self.outlooks: dict[Opening, Outlook] = {}
+        """Those that the solver could not improve on, whichever window it opens there."""
         self.tally = Tally()
 
     def absorb(self, window: "Screening") -> None:

@@ -3,6 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import suppress
 from typing import Final
 
 from specsym.machine.state import Place, State
@@ -58,8 +59,22 @@ class _Pass(Fixpoint):
             self._wait(start, forked=False)
         self.run(starts[0])
 
-    def visited(self) -> set[Place]:
-        return {place[1:] for place in self._sources}
+    def exact_effort(self, start: State, distances: Mapping[Place, int], most: int) -> int:
+        """The instructions that a grain of 1 would run on the same ways, counted until they pass `most`."""
+        window, effort = self.stepper.subject.model.window, 0
+        steps: defaultdict[Place, dict[Place, int]] = defaultdict(dict)
+        for place, leading in self._sources.items():
+            for source, length in leading.items():
+                steps[source[1:]][place[1:]] = length
+        reached = defaultdict(set, {start.depth: {start.place}})
+        while reached and effort <= most:
+            depth = min(reached)
+            for place in reached.pop(depth):
+                effort += max(steps[place].values(), default=0)
+                for following, length in steps[place].items():
+                    if length and depth + length + distances.get(following, window) < window:
+                        reached[depth + length].add(following)
+        return effort
 
     def distances(self, wanted: Set[Suspect]) -> dict[Place, int]:
         """The fewest instructions from each place, at any depth, to a block with one of those suspects."""
@@ -104,17 +119,18 @@ def outlook(
     def in_reach(state: State) -> bool:
         return state.depth + distances.get(state.place, window) < window
 
-    if wanted and rough.joined:
-        last = min(last_instruction, clock.instructions + _EXACT_EFFORT * window)
-        exact = _Pass(stepper, fine := blank(), last, 1, in_reach)
-        try:
+    effort = _EXACT_EFFORT * window
+    if wanted and rough.joined and rough.exact_effort(start, distances, effort) > effort:
+        coarse.too_costly = distances.keys()
+    elif wanted and rough.joined:
+        exact = _Pass(
+            stepper, fine := blank(), min(last_instruction, clock.instructions + effort), 1, in_reach
+        )
+        with suppress(OutOfEffort):
             exact.run(start.copy())
-        except OutOfEffort:
-            coarse.clear_so_far = frozenset() if fine.suspects else exact.visited()
-        else:
             ahead = exact.reachable()
             coarse.keep_only(fine.suspects.keys() | ignored)
-            return coarse, lambda state: ahead.get(exact.place(state), frozenset())
+            return coarse, lambda state: ahead.get((state.depth, *state.place), frozenset())
     return coarse, lambda state: wanted if in_reach(state) else frozenset()
 
 
