@@ -57,7 +57,7 @@ class PointProver(Prover):
         )
 
     def _landed(self, leak: Leak, state: State, site: Site, target: Value) -> Leak:
-        """The same leak, with a witness that shows if one is found."""
+        """The same leak, with a witness that shows if one is found, and each point at which any does."""
         trail: Trail = state.trail
         agrees = list(latest_first(trail.agreements))
         roots = [target, *trail.constraints, *agrees, *[step.wrong for step in trail.followed]]
@@ -71,7 +71,9 @@ class PointProver(Prover):
                 witness = witnesses.build([window(trail.followed, length, found)], site.address)
                 with suppress(Stop):
                     if (seen := self._confirm(replace(leak, witness=witness))).status is Status.OBSERVABLE:
-                        return seen
+                        leak = leak.with_sightings_of(seen)
+            if all(sighting.status is Status.OBSERVABLE for sighting in leak.sightings):
+                break
         return leak
 
     def _aimed(self, state: State, target: Value, address: int, agrees: list[Value]) -> Assignment | None:
