@@ -8,7 +8,6 @@ from pathlib import Path
 import msgspec
 
 from specsym.analysis.function import Request, validate
-from specsym.binary.flow import recover
 from specsym.binary.image import Image, Symbol
 from specsym.binary.loading import load
 from specsym.config.binding import Binder
@@ -20,6 +19,7 @@ from specsym.core.errors import SpecsymError, UsageError
 from specsym.core.settings import Model
 from specsym.jobs.function import FunctionJob
 from specsym.jobs.images import ImageHandle
+from specsym.speculation.program import program_of
 from specsym.summaries import HARNESS_CALLS, Summary, marks_klee_secret
 
 _OBSERVE_CALL = "specsym_observe"
@@ -259,5 +259,5 @@ def _calls(image: Image, name: str) -> bool:
     entries = image.addresses(name)
     return any(map(image.import_at, entries)) or any(
         block.callee in entries or (block.import_name == name and image.function_at(block.address))
-        for block in recover(image).blocks.values()
+        for block in program_of(image).blocks.values()
     )

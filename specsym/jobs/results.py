@@ -15,7 +15,7 @@ from specsym.core.stops import Cause
 from specsym.jobs.job import Job
 from specsym.report.files import require_writable, write_atomically
 
-_ENGINES = ("angr", "capstone", "pyvex", "unicorn", "z3-solver")
+_ENGINES = ("angr", "capstone", "unicorn", "z3-solver")
 # These depend on the machine and the moment, so another run may do better.
 _PASSING = frozenset(
     {Cause.TIMEOUT, Cause.SOLVER, Cause.INTERRUPTED, Cause.WORKER_FAILED, Cause.INTERNAL_ERROR}

@@ -1,14 +1,19 @@
-"""The control flow of the whole image, for the variants that may go anywhere in it."""
+"""The control flow of the whole image, for what may go anywhere in it."""
 
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from specsym.binary.flow import Program, recover
 from specsym.binary.image import Image
 
-_programs: WeakKeyDictionary[Image, Program] = WeakKeyDictionary()
+if TYPE_CHECKING:
+    from specsym.binary.flow import Program
+
+_programs: "WeakKeyDictionary[Image, Program]" = WeakKeyDictionary()
 
 
-def program_of(image: Image) -> Program:
+def program_of(image: Image) -> "Program":
     if image not in _programs:
+        from specsym.binary.flow import recover  # Slow to import, and most checks do without it.
+
         _programs[image] = recover(image)
     return _programs[image]
