@@ -128,9 +128,12 @@ class Check:
         except OutOfTime:
             return True
         self._screen = screen
-        # Only the solver can tell whether assumptions leave a feasible path.
-        assumes = any(message == HARNESS_ASSUMPTION for _, message in self.outcome.tally.assumptions)
-        return bool(screen.suspects or assumes or self.subject.entry.constraints)
+        return bool(screen.suspects) or self._assumes()
+
+    def _assumes(self) -> bool:
+        """Only the solver can tell whether assumptions leave a feasible path."""
+        assumptions = (message for _, message in self.outcome.tally.assumptions)
+        return HARNESS_ASSUMPTION in assumptions or bool(self.subject.entry.constraints)
 
     def needs_extension(self) -> bool:
         """Whether a stage has stopped at an instruction that `Image.extended` supports."""
@@ -158,7 +161,8 @@ class Check:
 
         confirm, reads = Confirmation(self.subject, self._library).confirm, self._request.report_reads
         kind = PointProver if self.subject.model.observe_at else Prover
-        return Search(kind(self.subject, self.values, self._screen, confirm, reports_reads=reads))
+        prover = kind(self.subject, self.values, self._screen, confirm, reports_reads=reads)
+        return Search(prover, leaves_paths=True, must_finish=self._assumes())
 
     def collect(self, search: "Search") -> None:
         prover, outcome = search.prover, self.outcome
@@ -166,8 +170,8 @@ class Check:
         screened, outcome.tally = outcome.tally, prover.tally
         outcome.tally.assumptions |= screened.assumptions
         outcome.tally.flushing |= screened.flushing
-        if prover.cannot_be_secure:
-            # The search ends as soon as every suspect is settled, and may not have gone everywhere.
+        if prover.cannot_be_secure or search.left_paths:
+            # The search goes only as far as the suspects, and may not have gone everywhere.
             outcome.tally.finished |= screened.finished
             outcome.tally.points |= screened.points
 

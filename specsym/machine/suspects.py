@@ -63,5 +63,8 @@ class Guide(Protocol):
     def transmitted(self, state: State) -> Transmitted | None:
         """Within a transient state's window. None if part of it could not be followed."""
 
+    def leading_to(self, events: Set[Suspect | Misprediction]) -> Callable[[State], bool]:
+        """Whether an architectural state may yet meet one of those suspects, or open one of those windows."""
+
     def ahead(self, state: State) -> Set[Suspect] | None:
         """The suspects that an architectural state can reach, or None if that is too costly to say."""

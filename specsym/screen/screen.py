@@ -1,7 +1,7 @@
 """Screens one function, and then guides the solver through it."""
 
 import sys
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from typing import Final
 
 from specsym.core.settings import Variant
@@ -12,7 +12,8 @@ from specsym.machine.suspects import Concern, Outlook, Suspect, Transmitted
 from specsym.machine.values import Values
 from specsym.screen import windows
 from specsym.screen.batches import Batches
-from specsym.screen.fixpoint import Fixpoint, OutOfEffort
+from specsym.screen.fixpoint import OutOfEffort
+from specsym.screen.itinerary import Itinerary
 from specsym.screen.screening import Screening
 
 _PATIENCE: Final = (3, 70, 600)
@@ -22,6 +23,8 @@ _RETRY_EFFORT: Final = 100_000
 
 class Screen:
     """A `Guide`, once it has run."""
+
+    _itinerary: Itinerary
 
     def __init__(self, subject: Subject, *, suspects_reads: bool = False) -> None:
         self._suspects_reads = suspects_reads
@@ -36,13 +39,13 @@ class Screen:
         for patience in _PATIENCE:
             before = clock.instructions
             try:
-                screening, widened = self._from_entry(patience, effort)
+                screening, itinerary = self._from_entry(patience, effort)
             except OutOfEffort:
                 break
             same = screening.suspects.keys() == self.result.suspects.keys()
             if effort == sys.maxsize or len(screening.suspects) <= len(self.result.suspects):
-                self.result = screening
-            if not widened or same or not self.result.suspects:
+                self.result, self._itinerary = screening, itinerary
+            if not itinerary.widened or same or not self.result.suspects:
                 break
             effort = _RETRY_EFFORT + 3 * (clock.instructions - before)
         by_source = self.result.by_source
@@ -71,6 +74,9 @@ class Screen:
             return None
         return {s.address: found.transmitted[s.address] for s in found.suspects if s.concern is Concern.LEAK}
 
+    def leading_to(self, events: Set[Suspect | Misprediction]) -> Callable[[State], bool]:
+        return self._itinerary.leading_to(events)
+
     def ahead(self, state: State) -> Set[Suspect] | None:
         try:
             return self._explore(_abstract(state), _PATIENCE[0], _RETRY_EFFORT)[0].suspects.keys()
@@ -80,19 +86,18 @@ class Screen:
     def _blank(self) -> Screening:
         return Screening(self._subject.model, self._values.domain, suspects_reads=self._suspects_reads)
 
-    def _from_entry(self, patience: int, effort: int) -> tuple[Screening, bool]:
+    def _from_entry(self, patience: int, effort: int) -> tuple[Screening, Itinerary]:
         while True:
             start = self._subject.entry.state(self._values, self._subject.initial)
             result = self._explore(start, patience, effort)
             if not self._subject.bounds.revised():
                 return result
 
-    def _explore(self, start: State, patience: int, effort: int) -> tuple[Screening, bool]:
-        """Also says whether an architectural loop was widened."""
+    def _explore(self, start: State, patience: int, effort: int) -> tuple[Screening, Itinerary]:
         screening, last = self._blank(), self._subject.clock.instructions + effort
         batches = Batches(self._stepper, self._blank, screening, last, self._splitting)
         self._stepper.report_to(screening)
-        fixpoint = Fixpoint(self._stepper, patience, batches.add, last)
+        fixpoint = Itinerary(self._stepper, screening, patience, batches.add, last)
         try:
             fixpoint.run(start)
             batches.run(exact=not fixpoint.joined and not fixpoint.widened)
@@ -100,7 +105,7 @@ class Screen:
             self._splitting = batches.splitting
         if any(each.concern is Concern.STOP and not each.transient for each in screening.suspects):
             screening.outlooks.clear()  # the solver may go on from there, and open other windows
-        return screening, fixpoint.widened
+        return screening, fixpoint
 
 
 def _abstract(state: State) -> State:

@@ -29,7 +29,12 @@ def _stops(suspects: Iterable[Suspect]) -> frozenset[int]:
 
 
 class Search:
-    def __init__(self, prover: Prover) -> None:
+    def __init__(self, prover: Prover, *, leaves_paths: bool = False, must_finish: bool = False) -> None:
+        """With `leaves_paths`, it goes only as far as the suspects, unless it `must_finish` a path first."""
+        self.left_paths = False
+        """Whether it has left an architectural path because the screen saw nothing ahead."""
+        self._leaves_paths, self._must_finish = leaves_paths, must_finish
+        self._leading: tuple[object, Callable[[State], bool]] | None = None
         self.prover = prover
         self.subject = prover.subject
         self.stepper = Stepper(prover.subject, prover.values, prover)
@@ -123,6 +128,9 @@ class Search:
     def _to_fork(self, state: State) -> list[State]:
         if state.source is not None and not self._leads_anywhere(state):
             return []
+        if state.source is None and self._leaves_paths and self._has_nothing_ahead(state):
+            self.left_paths = True
+            return []
         source, successors = state.source, [state]
         for _ in range(_LONGEST_TURN):
             pc = successors[0].pc
@@ -140,6 +148,17 @@ class Search:
     def priority(state: State) -> tuple[int, ...]:
         """Paths that mispredict few branches, and short ones, give the plainest witnesses."""
         return *state.trail.rank, len(state.trail.detours), state.depth
+
+    def _has_nothing_ahead(self, state: State) -> bool:
+        prover, guide = self.prover, self.prover.guide
+        may_stop = not self._must_finish or prover.tally.finished or prover.cannot_be_secure
+        if guide is None or state.trail.uncharted or not may_stop:
+            return False
+        progress = len(prover.closed), len(prover.stops)
+        if self._leading is None or self._leading[0] != progress:
+            sources = {source for source in guide.by_source if prover.opens(state, source)}
+            self._leading = progress, guide.leading_to((guide.suspects - prover.closed) | sources)
+        return not self._leading[1](state)
 
     def _leads_anywhere(self, state: State) -> bool:
         guide, closed = self.prover.guide, self.prover.closed

@@ -281,3 +281,13 @@ void look_up_among_equal_entries(void) {
     build(9);
     TRANSMIT(*(volatile uint8_t *)&built[key[0] & 15]);
 }
+
+/* The solver clears the first look-up, and must still go on to the second, on one side of a branch. */
+//: leak seq secret=key variant=seq sites=1
+void cleared_suspect_then_a_real_one(size_t far) {
+    uint8_t same = key[0];
+    HIDE(same);
+    TRANSMIT(same - key[0]);
+    for (volatile int i = 0; i < 40; i++) {}
+    if (far == 77) TRANSMIT(key[1]);
+}

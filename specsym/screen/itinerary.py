@@ -1,0 +1,63 @@
+"""Where the architectural paths go, so that the solver can leave those with nothing ahead."""
+
+from collections import defaultdict
+from collections.abc import Callable, Set
+
+from specsym.core.settings import Variant
+from specsym.machine.state import Frame, Misprediction, State
+from specsym.machine.stepper import Stepper
+from specsym.machine.suspects import Suspect
+from specsym.screen.fixpoint import Fixpoint
+from specsym.screen.screening import Screening
+
+type _Position = tuple[int, int, tuple[Frame, ...]]
+
+
+def _position(state: State) -> _Position:
+    return state.pc, state.call_number, state.frames
+
+
+class Itinerary(Fixpoint):
+    def __init__(
+        self,
+        stepper: Stepper,
+        screening: Screening,
+        patience: int,
+        on_window: Callable[[State], None],
+        last_instruction: int,
+    ) -> None:
+        super().__init__(stepper, patience, on_window, last_instruction)
+        self._met = screening.met
+        self._has_gap = False
+        """Whether the pass gave up a loop, which it does between two steps."""
+        self._before: defaultdict[_Position, set[_Position]] = defaultdict(set)
+        self._events: defaultdict[Suspect | Misprediction, set[_Position]] = defaultdict(set)
+
+    def step(self, state: State) -> list[State]:
+        here = _position(state)
+        self._has_gap |= bool(self._met)
+        successors = self.stepper.step(state)
+        while self._met:
+            self._events[self._met.pop()].add(here)
+        for successor in successors:
+            if successor.source is None:
+                self._before[_position(successor)].add(here)
+            else:
+                self._events[successor.source].add(here)
+        return successors
+
+    def leading_to(self, events: Set[Suspect | Misprediction]) -> Callable[[State], bool]:
+        if self._has_gap or self._met:
+            return lambda _: True
+        queue = [position for event in events for position in self._events.get(event, ())]
+        # An earlier window may have stood for a load's. Such a load starts a block.
+        loads = {
+            each.address for each in events if type(each) is Misprediction and each.variant is Variant.STL
+        }
+        queue += [position for position in self._before if position[0] in loads] if loads else []
+        leading = set(queue)
+        for position in queue:
+            earlier = self._before.get(position, set()) - leading
+            leading |= earlier
+            queue += earlier
+        return lambda state: (position := _position(state)) in leading or position not in self._before
