@@ -42,6 +42,7 @@ class Search:
         """On architectural paths, and on transient ones."""
         self._fruitless: Counter[Misprediction] = Counter()
         self._last_found = 0
+        self._winding_up = False
         self._forks: Counter[int] = Counter()
         self._first_turns: dict[int, int] = {}
 
@@ -110,10 +111,24 @@ class Search:
             if self._fruitless[source] > _FRUITLESS_EFFORT and prover.opens(state, source):
                 prover.abandon(source)
         if prover.has_verdict and clock.effort > self._last_found + _FRUITLESS_IN_ALL and not self.settled:
-            prover.give_up()
+            self._wind_up()
         if source is not None:
             self._yield_turn(successors)
         return successors
+
+    def _wind_up(self) -> None:
+        """A branch whose suspects no searched window shares may hold an easy leak, and still gets a turn."""
+        prover, goes_on = self.prover, self.subject.clock.effort < self._last_found + 2 * _FRUITLESS_IN_ALL
+        if not self._winding_up:
+            self._winding_up, by_source = True, prover.guide.by_source if prover.guide else {}
+            searched = {suspect for source in self._fruitless for suspect in by_source.get(source, ())}
+            left = [source for source in by_source if not prover.closed.issuperset(by_source[source])]
+            spent = [source for source in left if not searched.isdisjoint(by_source[source])]
+            goes_on = len(spent) < len(left)
+            for source in spent if goes_on else ():
+                prover.abandon(source)
+        if not goes_on:
+            prover.give_up()
 
     def _yield_turn(self, successors: list[State]) -> None:
         """A window that keeps forking falls behind later ones, which may hold an easier witness."""
