@@ -1,5 +1,6 @@
 """The time and the work spent on one function."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,12 +10,17 @@ class OutOfTime(Exception):
     """Unlike a `Stop`, this ends every path."""
 
 
+class Overspent(Exception):
+    """More effort was spent than `Clock.allowance` gave."""
+
+
 class Clock:
     def __init__(self, seconds: float, progress: Callable[[int], None] | None = None) -> None:
         self.started = time.monotonic()
         self.deadline = self.started + seconds
         self.instructions = 0
         self._other_work = 0
+        self._most_effort = math.inf
         self._progress = progress
         self._next_report = self.started
 
@@ -37,9 +43,19 @@ class Clock:
         finally:
             self.deadline += kept
 
+    @contextmanager
+    def allowance(self, effort: int) -> Iterator[None]:
+        self._most_effort = self.effort + effort
+        try:
+            yield
+        finally:
+            self._most_effort = math.inf
+
     def spend(self, effort: int) -> None:
         self._other_work += effort
         self.tick()
+        if self.effort > self._most_effort:
+            raise Overspent
 
     def tick(self, instructions: int = 0) -> None:
         self.instructions += instructions

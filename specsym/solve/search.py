@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable
 from typing import Final
 
 from specsym.core.stops import Cause, Stop
-from specsym.machine.state import Misprediction, State
+from specsym.machine.state import State
 from specsym.machine.stepper import Stepper
 from specsym.machine.suspects import Concern, Suspect
 from specsym.solve.assignment import Assignment
 from specsym.solve.prover import Prover
+from specsym.solve.rationing import Rationing
 from specsym.solve.trail import Trail
 
 _MOST_WAITING: Final = 2000
@@ -19,9 +20,6 @@ _FORK_COST: Final = 50
 _FORKS_A_TURN: Final = 200
 _LONGEST_TURN: Final = 64
 """Blocks, before other paths get theirs."""
-_FRUITLESS_EFFORT: Final = 20_000
-"""For each branch's windows, once a leak has settled the verdict."""
-_FRUITLESS_IN_ALL: Final = 100_000
 
 
 def _stops(suspects: Iterable[Suspect]) -> frozenset[int]:
@@ -40,9 +38,7 @@ class Search:
         self.stepper = Stepper(prover.subject, prover.values, prover)
         self._work = {False: 0, True: 0}
         """On architectural paths, and on transient ones."""
-        self._fruitless: Counter[Misprediction] = Counter()
-        self._last_found = 0
-        self._winding_up = False
+        self._rationing = Rationing(prover)
         self._forks: Counter[int] = Counter()
         self._first_turns: dict[int, int] = {}
 
@@ -97,38 +93,16 @@ class Search:
 
     def advance(self, state: State) -> list[State]:
         """Run to the next fork."""
-        clock, prover, source = self.subject.clock, self.prover, state.source
-        before, leaks = clock.effort, len(prover.leaks)
-        in_set_up = state.call_number < len(self.subject.entry.calls) - 1
-        successors = self._to_fork(state)
-        spent = clock.effort - before
+        clock, source = self.subject.clock, state.source
+        before, in_set_up = clock.effort, state.call_number < len(self.subject.entry.calls) - 1
+        successors = self._rationing.turn(state, self._to_fork)
         if not in_set_up:
-            self._work[source is not None] += spent + _FORK_COST
-        if len(prover.leaks) > leaks:
-            self._last_found = clock.effort
-        if source is not None and spent and prover.has_verdict:
-            self._fruitless[source] = self._fruitless[source] + spent if len(prover.leaks) == leaks else 0
-            if self._fruitless[source] > _FRUITLESS_EFFORT and prover.opens(state, source):
-                prover.abandon(source)
-        if prover.has_verdict and clock.effort > self._last_found + _FRUITLESS_IN_ALL and not self.settled:
-            self._wind_up()
+            self._work[source is not None] += clock.effort - before + _FORK_COST
+        if not self.settled:
+            self._rationing.wind_up_if_due()
         if source is not None:
             self._yield_turn(successors)
         return successors
-
-    def _wind_up(self) -> None:
-        """A branch whose suspects no searched window shares may hold an easy leak, and still gets a turn."""
-        prover, goes_on = self.prover, self.subject.clock.effort < self._last_found + 2 * _FRUITLESS_IN_ALL
-        if not self._winding_up:
-            self._winding_up, by_source = True, prover.guide.by_source if prover.guide else {}
-            searched = {suspect for source in self._fruitless for suspect in by_source.get(source, ())}
-            left = [source for source in by_source if not prover.closed.issuperset(by_source[source])]
-            spent = [source for source in left if not searched.isdisjoint(by_source[source])]
-            goes_on = len(spent) < len(left)
-            for source in spent if goes_on else ():
-                prover.abandon(source)
-        if not goes_on:
-            prover.give_up()
 
     def _yield_turn(self, successors: list[State]) -> None:
         """A window that keeps forking falls behind later ones, which may hold an easier witness."""

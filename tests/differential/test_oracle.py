@@ -18,6 +18,7 @@ from tests.verdicts.runner import keywords
 BEYOND_THE_ORACLE = {
     "by_prefetch",  # Unicorn reports no access
     "masked_before_spill",  # reads uninitialised stack
+    "stale_pointer_slot",  # likewise
     "store_overwrites_index",  # needs an index far outside the inputs below
     "wrong_case",  # needs the entries of a jump table
     "stale_index_sb",  # Unicorn's default AArch64 core has no `sb`
