@@ -153,6 +153,10 @@ def main() -> int:
         for result in map(results.__getitem__, keys):
             passed &= result["verdict"] != "unknown" and result["gadgets"] == GADGETS * gadgets
     print(table(results))
+    carried, seconds = (sum(result[name] for result in results.values()) for name in ("shared", "seconds"))
+    print(
+        f"\n{len(results)} runs, {carried} carried over from another geometry, in {seconds:.0f} s of CPU time"
+    )
     return 0 if passed else 1
 
 
