@@ -26,6 +26,8 @@ _LARGEST_ALLOCATION: Final = 1 << 32
 _SIZE_ASSUMPTION: Final = "this allocation asks for at most 4 GiB"
 _LONGEST: Final = 1 << 22
 _LONGEST_TRANSIENT: Final = 1 << 13
+_LONGEST_SCREENED: Final = 256
+"""In a window. The screen takes a longer copy as one, at any index."""
 _BEYOND_ANY_MAPPING: Final = 1 << 31
 _LENGTHS_TRIED: Final = 17
 _LONGER_LENGTHS: Final = (24, 32, 33, 48, 64, 65, 96, 128, 192, 256, 257, 384, 512, 1024)
@@ -234,7 +236,8 @@ class MachineHost:
 
     def _count(self, count: Value) -> int | Shape:
         """A constant count; else, in the screen, a shape that covers every index below it."""
-        longest = _LONGEST if self.state.source is None else _LONGEST_TRANSIENT
+        transient = _LONGEST_TRANSIENT if self.values.exact else _LONGEST_SCREENED
+        longest = _LONGEST if self.state.source is None else transient
         self.observe(count)
         if count is NOTHING or self.decide(self.values.equal(count, 0)):
             return 0

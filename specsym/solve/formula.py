@@ -24,7 +24,7 @@ from specsym.solve.smt import Smt, Undecided
 
 __all__ = ["Formula", "Solution", "Undecided"]
 
-_MOST_TERMS: Final = 3000
+MOST_TERMS: Final = 3000
 _MOST_ROUNDS: Final = 24
 _SECRET_TERMS_IN_OUTLINE: Final = 24
 
@@ -44,7 +44,7 @@ class Formula:
         self,
         initial: InitialMemory,
         roots: Iterable[Value],
-        most_terms: int = _MOST_TERMS,
+        most_terms: int = MOST_TERMS,
         *,
         outline: bool = False,
     ) -> None:

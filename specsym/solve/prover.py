@@ -29,6 +29,7 @@ from specsym.solve.witnesses import Witnesses, window
 
 _ATTEMPTS: Final = 3
 _SECONDS_ONCE_LEAKING: Final = 1.0
+_TERMS_ONCE_LEAKING: Final = 1000
 _LEAKING_HINT: Final = "fix the leaks found, and check again"
 
 
@@ -248,7 +249,7 @@ class Prover:
                 self.stops.pop(suspect, None)
                 self.closed.add(suspect)
                 if self.has_verdict:
-                    self.queries.seconds = _SECONDS_ONCE_LEAKING
+                    self.queries.seconds, self.queries.most_terms = _SECONDS_ONCE_LEAKING, _TERMS_ONCE_LEAKING
 
     def _failed(self, suspect: Suspect, stop: Stop) -> None:
         """Another path to the same place may do better, unless the verdict is already settled."""

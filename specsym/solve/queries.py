@@ -19,7 +19,7 @@ from specsym.machine.terms import Space, Term, Unknown, Value, walk
 from specsym.machine.values import Values
 from specsym.solve.assignment import Assignment, Byte, Key, is_secret
 from specsym.solve.encoding import any_of, equal, negated
-from specsym.solve.formula import Formula
+from specsym.solve.formula import MOST_TERMS, Formula
 from specsym.solve.smt import Smt, Undecided
 
 _PATTERNS: Final = (0x01, 0xFF, 0x80, 0x40)
@@ -54,6 +54,7 @@ class Queries:
         self._clock = clock
         self.smt = Smt(clock)
         self._impossible: set[tuple[frozenset[Value], ...]] = set()
+        self.most_terms = MOST_TERMS
         self.seconds = 20.0
         """For each call to z3."""
 
@@ -102,7 +103,10 @@ class Queries:
         roots = _roots(sliced)
         if not any(isinstance(root, Term) and root.shape.secret for root in roots):
             return
-        formula, seconds = Formula(self._initial, roots, outline=True), min(self.seconds, _OUTLINE_SECONDS)
+        formula, seconds = (
+            Formula(self._initial, roots, self.most_terms, outline=True),
+            min(self.seconds, _OUTLINE_SECONDS),
+        )
         if not formula.left_out:
             return
         found = self._ask(formula, sliced, near, seconds)
@@ -179,7 +183,9 @@ class Queries:
             return None
         smaller = len(sliced.holds) + len(sliced.agrees) < len(whole.holds) + len(whole.agrees)
         for attempt in (sliced, whole) if smaller else (whole,):
-            found = self._ask(Formula(self._initial, _roots(attempt)), attempt, near, self.seconds)
+            found = self._ask(
+                Formula(self._initial, _roots(attempt), self.most_terms), attempt, near, self.seconds
+            )
             if found is None:
                 self._impossible.update([key] if attempt is sliced or not smaller else [])
                 return None

@@ -41,7 +41,7 @@ class Smt:
         )
         answer = solver.check()
         before, self.work = self.work, int(solver.statistics().get_key_value("rlimit count"))
-        work = _WORK_TO_START + self.work - before
+        work = _WORK_TO_START + len(script) + self.work - before
         if answer == z3.unknown and "keyboard" in solver.reason_unknown():
             signal.raise_signal(signal.SIGINT)  # z3 took it for itself
         clock.spend(work // _WORK_AN_INSTRUCTION)
