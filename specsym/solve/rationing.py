@@ -10,7 +10,7 @@ from specsym.solve.prover import Prover
 
 _FRUITLESS_A_BRANCH: Final = 20_000
 _FRUITLESS_IN_ALL: Final = 100_000
-_LONGEST_TURN: Final = 50_000
+_LONGEST_TURN: Final = 30_000
 """One call of a summary may try many lengths."""
 
 

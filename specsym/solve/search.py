@@ -120,11 +120,11 @@ class Search:
         if state.source is None and self._leaves_paths and self._has_nothing_ahead(state):
             self.left_paths = True
             return []
-        source, successors = state.source, [state]
+        source, successors, leaks = state.source, [state], len(self.prover.leaks)
         for _ in range(_LONGEST_TURN):
             pc = successors[0].pc
             successors = self.stepper.step(successors[0])
-            if len(successors) != 1 or successors[0].source is not source:
+            if len(successors) != 1 or successors[0].source is not source or len(self.prover.leaks) > leaks:
                 break
         architectural = [successor for successor in successors if successor.source is None]
         if len(architectural) < 2:
