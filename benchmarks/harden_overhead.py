@@ -18,6 +18,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +26,15 @@ PROGRAMS, LIBRARIES = Path("/usr/bin"), Path("/usr/lib/x86_64-linux-gnu")
 GOAL = 1.059
 MODES = {"default": (), "profile": (), "direct": ("--no-control-dependence",), "all": ("--fence", "all")}
 TRAINING_SHARE = 10
+CALLGRIND = [
+    "valgrind",
+    "--tool=callgrind",
+    "--dump-instr=yes",
+    "--dump-line=no",
+    "--collect-jumps=yes",
+    "--compress-strings=no",
+    "--compress-pos=no",
+]
 DEFLATE = """
 #include <stdio.h>
 int compress(void *, long *, void *, long), uncompress(void *, long *, void *, long);
@@ -90,6 +100,29 @@ def harden(original: Path, output: Path, options: tuple[str, ...]) -> dict:
     return json.loads(report.read_text())
 
 
+def hottest(profile: Path, files: tuple[Path, ...], reports: list[dict]) -> str:
+    """How often the original takes the fenced edges, by callgrind's counts."""
+    ran, taken, file, previous = Counter(), Counter(), "", ""
+    for line in profile.read_text().splitlines():
+        if line.startswith("ob="):
+            file = Path(line).name
+        elif line.startswith("0x") and not previous.startswith(("calls=", "jump=")):
+            address, *cost = line.split()
+            if previous.startswith("jcnd="):
+                taken[file, int(address, 16)] += int(previous.removeprefix("jcnd=").partition("/")[0])
+            else:
+                ran[file, int(address, 16)] += int(cost[0])
+        previous = line
+    fenced = Counter()
+    for path, report in zip(files, reports, strict=True):
+        for fence in report["fences"]:
+            key = path.name, fence["branch"]["address"]
+            fenced[key] += taken[key] if fence["taken"] else ran[key] - taken[key]
+    total = fenced.total()
+    shares = (f"{name} {at:#x} {count / total:.0%}" for (name, at), count in fenced.most_common(6) if count)
+    return f"{1000 * total / ran.total():.1f} fences in 1,000 instructions: {', '.join(shares)}"
+
+
 def measure(name: str, folder: Path, pairs: int, modes: list[str]) -> tuple[dict[str, float], bool]:
     workload, plain, profile = WORKLOADS[name], folder / "original", folder / f"{name}.callgrind"
     plain.mkdir(exist_ok=True)
@@ -97,9 +130,11 @@ def measure(name: str, folder: Path, pairs: int, modes: list[str]) -> tuple[dict
         shutil.copy(file, plain / file.name)
     write_text(folder / f"{name}.training", workload.megabytes / TRAINING_SHARE, seed=1)
     write_text(folder / f"{name}.input", workload.megabytes, seed=2)
-    callgrind = ["valgrind", "--tool=callgrind", "--dump-instr=yes", f"--callgrind-out-file={profile}"]
-    if "profile" in modes:
-        run([*callgrind, *workload.command.split(), f"{name}.training"], folder, plain)
+    run(
+        [*CALLGRIND, f"--callgrind-out-file={profile}", *workload.command.split(), f"{name}.training"],
+        folder,
+        plain,
+    )
 
     command, ratios, sound = [*workload.command.split(), f"{name}.input"], {}, True
     for mode in modes:
@@ -120,8 +155,8 @@ def measure(name: str, folder: Path, pairs: int, modes: list[str]) -> tuple[dict
             f"{name:11}{mode:9}{sum(len(report['fences']) for report in reports):7}{len(fates):9}"
             f"{fates.count('open'):5}{fates.count('unverified'):11}{gaps:5}{ratios[mode] - 1:+10.1%}"
             f"  {low - 1:+.1%} to {high - 1:+.1%}{'' if same else '  DIFFERS'}{'  HIDES CODE' * hides}",
-            flush=True,
         )
+        print(f"    {hottest(profile, workload.files, reports)}", flush=True)
     return ratios, sound
 
 
