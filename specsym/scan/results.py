@@ -1,6 +1,7 @@
 """What a scan gives to reports, to `--confirm` and to `harden`."""
 
 import time
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,7 +29,6 @@ from specsym.scan.gadgets import Match
 from specsym.scan.graph import Role
 from specsym.scan.record import Record
 from specsym.scan.sources import Sources
-from specsym.scan.steering import global_end
 
 PROGRAM: Final = "(program)"
 """The name of the report's entry for a target as a whole."""
@@ -168,9 +168,14 @@ def _reasons(record: Record) -> Iterator[Reason]:
 
 
 def _arrays(record: Record, matches: list[Match]) -> tuple[tuple[int, int], ...]:
-    image, starts = record.image, sorted({base for match in matches for base in match.bases})
-    nameless = (start for start in starts if image.object_at(start) is None and image.surroundings(start))
-    return tuple((start, global_end(record, start) - start) for start in nameless)
+    """Each is taken to end at the next address that the code names."""
+    image, landmarks = record.image, record.memory.globals.landmarks
+    arrays = []
+    for start in sorted({base for match in matches for base in match.bases}):
+        if image.object_at(start) is None and (section := image.surroundings(start)):
+            following = landmarks[bisect_right(landmarks, start) :][:1]
+            arrays.append((start, min([*following, section[1]]) - start))
+    return tuple(arrays)
 
 
 def _variables(record: Record, sources: Sources) -> tuple[tuple[int, int], ...]:

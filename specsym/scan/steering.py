@@ -1,6 +1,5 @@
 """How far input can move an access, and so which mispredictions matter to it."""
 
-from bisect import bisect_right
 from typing import Final, NamedTuple
 
 from specsym.scan.domain import UNBOUNDED, Pointer
@@ -41,10 +40,11 @@ class Steering:
         record = self._record
         end = offset + span + access.size
         overruns = root in record.rooms and end > record.rooms[root]
-        if (address := record.memory.addresses.get(root)) is not None:
-            if address + end <= global_end(record, address + offset):
+        address = record.memory.addresses.get(root)
+        if address is not None and (symbol := record.image.object_at(address + offset)):
+            if address + end <= symbol.address + symbol.size:
                 return None
-            overruns = record.image.object_at(address + offset) is not None
+            overruns = True
         if overruns:
             return Steer(span, any(map(self._is_direct, access.inputs)))
         # The object's size is not known. A short or masked index was meant to fit, unless a branch tests it.
@@ -65,15 +65,3 @@ class Steering:
                     found.add(user)
                     pending.append(user)
         return found
-
-
-def global_end(record: Record, start: int) -> int:
-    """A global without a name is taken to end at the next address that the code names."""
-    if symbol := record.image.object_at(start):
-        return symbol.address + symbol.size
-    section, landmarks = record.image.surroundings(start), record.memory.globals.landmarks
-    return (
-        min([*landmarks[(index := bisect_right(landmarks, start)) : index + 1], section[1]])
-        if section
-        else start
-    )

@@ -156,26 +156,25 @@ bears_choice:
         send
         ret
 
-# Neither table has a size. The code names the address 256 bytes after the first, and 16 after the second.
-        function byte_into_a_roomy_table
-        lea     rdi, [rip + .Lroomy]
-        movzx   esi, sil
-        cmp     esi, 100
+        function check_and_mask_that_fits_a_named_table
+        cmp     esi, 10
         jae     1f
+        and     esi, 15
+        lea     rdi, [rip + named]
         movzx   eax, byte ptr [rdi + rsi]
         send
 1:      ret
 
-        function byte_into_a_small_table
-        lea     rdi, [rip + .Lsmall]
+# The table has no size. What follows it may be another object, which this code never names.
+        function check_and_byte_into_a_nameless_table
+        lea     rdi, [rip + .Lnameless]
         movzx   esi, sil
         cmp     esi, 16
-bears_small:
+bears_nameless:
         jae     1f
         movzx   eax, byte ptr [rdi + rsi]
         send
-1:      mov     al, [rip + .Lneighbour]
-        ret
+1:      ret
 
         function index_through_x87
         mov     [rsp - 8], rsi
@@ -191,11 +190,7 @@ bears_x87:
 1:      ret
 
         .bss
-.Lroomy:
-        .zero   256
-.Lsmall:
-        .zero   16
-.Lneighbour:
+.Lnameless:
         .zero   512
 named:  .zero   16
         .size   named, 16
