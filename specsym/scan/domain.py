@@ -54,7 +54,7 @@ class ScanDomain(Domain):
         self._node_bits: dict[Node, int] = {}
         self._plain = 0
         """Each node has two bits. This is the lower of each; the upper is for the node under a mask."""
-        self._pointers: list[Pointer] = []
+        self._numbered: list[Pointer] = []
         self._pointer_bits: dict[Pointer, int] = {}
         self._words: dict[int, Shape] = {}
         self._moves: dict[tuple[int, int, int], int] = {}
@@ -70,8 +70,8 @@ class ScanDomain(Domain):
     def pointer_bit(self, pointer: Pointer) -> int:
         bit = self._pointer_bits.get(pointer)
         if bit is None:
-            bit = self._pointer_bits[pointer] = 1 << len(self._pointers)
-            self._pointers.append(pointer)
+            bit = self._pointer_bits[pointer] = 1 << len(self._numbered)
+            self._numbered.append(pointer)
         return bit
 
     def nodes(self, inputs: int) -> list[Node]:
@@ -81,7 +81,7 @@ class ScanDomain(Domain):
         return [self._nodes[index // 2] for index in members(inputs & self._plain)]
 
     def pointers(self, foreign: int) -> list[Pointer]:
-        return [self._pointers[index] for index in members(foreign)]
+        return [self._numbered[index] for index in members(foreign)]
 
     def symbol(self, node: Node, bits: int) -> Shape:
         """The value of a node."""
