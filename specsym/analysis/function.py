@@ -9,9 +9,10 @@ from specsym.analysis.outcome import Outcome
 from specsym.analysis.request import Request, prepare, validate
 from specsym.binary.image import Image
 from specsym.core.findings import FunctionReport, Note, Status
+from specsym.core.settings import EXIT
 from specsym.core.stops import Cause, Stop
 from specsym.machine.clock import Clock, OutOfTime
-from specsym.machine.host import EXIT, HARNESS_ASSUMPTION
+from specsym.machine.host import HARNESS_ASSUMPTION
 from specsym.machine.values import Values
 from specsym.screen.screen import Screen
 from specsym.speculation.program import program_of

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from specsym.binary.image import Image, Symbol
+from specsym.binary.points import points_by_address
 from specsym.core.arguments import Argument, SetupCall
 from specsym.core.errors import UsageError
 from specsym.core.settings import Budget, Model
@@ -12,7 +13,6 @@ from specsym.machine.bounds import Bounds
 from specsym.machine.clock import Clock
 from specsym.machine.domain import Domain
 from specsym.machine.entry import lay_out
-from specsym.machine.host import EXIT, OBSERVE_CALL
 from specsym.machine.initial import InitialMemory
 from specsym.machine.leaks import Aim
 from specsym.machine.stage import Subject
@@ -46,10 +46,6 @@ def prepare(image: Image, request: Request, library: Library, clock: Clock) -> S
         initial.declare(start, size, secret=False)
     calls = [(_one_function(image, call.function), call.arguments) for call in request.setup]
     entry = lay_out(initial, [*calls, (request.function.address, request.arguments)])
-    points: dict[int, tuple[str, ...]] = {}
-    for point in model.observe_at:
-        for address in () if point in (EXIT, OBSERVE_CALL) else image.addresses(point):
-            points[address] = (*points.get(address, ()), point)
     return Subject(
         blocks=blocks,
         model=model,
@@ -59,7 +55,7 @@ def prepare(image: Image, request: Request, library: Library, clock: Clock) -> S
         routines=LibraryRoutines(image, library),
         predictors=predictors(image, model),
         accesses=accesses(model),
-        points=points,
+        points=points_by_address(image, model),
         clock=clock,
         loop_bound=request.budget.loop_bound,
     )

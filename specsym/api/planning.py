@@ -16,13 +16,11 @@ from specsym.config.options import Options, repeated, words
 from specsym.config.syntax import parse_arguments, parse_setup
 from specsym.core.arguments import SetupCall
 from specsym.core.errors import SpecsymError, UsageError
-from specsym.core.settings import Model
+from specsym.core.settings import OBSERVE_CALL, Model
 from specsym.jobs.function import FunctionJob
 from specsym.jobs.images import ImageHandle
 from specsym.speculation.program import program_of
 from specsym.summaries import HARNESS_CALLS, Summary, marks_klee_secret
-
-_OBSERVE_CALL = "specsym_observe"
 
 
 @dataclass(frozen=True)
@@ -239,7 +237,7 @@ def _models(images: Sequence[Image], options: Options) -> dict[Image, Model]:
             ),
             public=tuple(name for name in model.secrets.public if image in owners[name]),
         )
-        points = (*model.observe_at, *([_OBSERVE_CALL] if _calls(image, _OBSERVE_CALL) else []))
+        points = (*model.observe_at, *([OBSERVE_CALL] if _calls(image, OBSERVE_CALL) else []))
         models[image] = replace(model, secrets=secrets, observe_at=tuple(dict.fromkeys(points)))
     return models
 

@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+EXIT = "exit"
+OBSERVE_CALL = "specsym_observe"
+"""The two observation points that are not places in the code."""
+
 
 class Variant(StrEnum):
     SEQ = "seq"

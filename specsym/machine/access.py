@@ -36,7 +36,7 @@ class Accesses:
         self._image = subject.initial.image
         self._foreign_start = self._image.arch.layout.foreign_start
         self._outside_is_secret = subject.model.secrets.out_of_bounds
-        self._checked_call = len(subject.entry.calls) - 1
+        self._checked_call = subject.entry.checked_call
         self._transient = self._watching = self._tracing = False
         self._remaining = sys.maxsize
         self.opened: list[State] = []

@@ -50,6 +50,10 @@ class Entry:
     positions: dict[Unknown, int] = field(default_factory=dict)
     """The checked function's unknown arguments that have no declared name."""
 
+    @property
+    def checked_call(self) -> int:
+        return len(self.calls) - 1
+
     def state(self, values: Values, initial: InitialMemory) -> State:
         memory = Memory(initial, Cells(), {}, {})
         for address, size, value in self.stored:

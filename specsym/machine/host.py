@@ -7,6 +7,7 @@ from typing import Final, NoReturn, Protocol
 from specsym.arch import operations
 from specsym.arch.operations import Operation
 from specsym.core.findings import Channel
+from specsym.core.settings import OBSERVE_CALL
 from specsym.core.stops import Cause, Stop
 from specsym.machine.access import Accesses
 from specsym.machine.blocks import Site
@@ -18,8 +19,6 @@ from specsym.machine.state import PathEnd, State
 from specsym.machine.terms import Merged, Term, Unknown, Value
 from specsym.machine.values import Values, plain
 
-EXIT: Final = "exit"
-OBSERVE_CALL: Final = "specsym_observe"
 HARNESS_ASSUMPTION: Final = "the condition given here holds"
 
 _LARGEST_ALLOCATION: Final = 1 << 32
@@ -209,7 +208,7 @@ class MachineHost:
         self._require(condition, 1)
 
     def observation_point(self) -> None:
-        if self.state.source is None and self.state.call_number == len(self.runner.subject.entry.calls) - 1:
+        if self.state.source is None and self.state.call_number == self.runner.subject.entry.checked_call:
             self.runner.stage.looked(self.state, OBSERVE_CALL)
 
     def end_speculation(self) -> None:

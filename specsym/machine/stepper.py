@@ -33,7 +33,7 @@ class Stepper(Runner):
         """What the latest conditional branch compared."""
         self._arch = subject.initial.image.arch
         self._window = subject.model.window
-        self._checked_call = len(subject.entry.calls) - 1
+        self._checked_call = subject.entry.checked_call
         self.code = Code(subject, values, self.accesses)
 
     def report_to(self, stage: Stage) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from specsym.binary.image import Image
+from specsym.binary.points import points_by_address
 from specsym.core.findings import Sighting, Status
 from specsym.core.settings import Model, Variant
 from specsym.core.witness import Witness
@@ -15,7 +16,7 @@ from specsym.replay.compare import Divergence
 from specsym.replay.cpu import Cpu, Interpreter
 from specsym.replay.emulator import Emulator
 from specsym.replay.errors import Failure, Rejected
-from specsym.replay.execution import EXIT, HARNESS_POINT, Execution, Plan
+from specsym.replay.execution import Execution, Plan
 from specsym.replay.setups import SetUps
 from specsym.replay.trace import Event, Kind
 from specsym.summaries.library import Library
@@ -61,10 +62,7 @@ def replay_on(
     deadline: float | None = None,
     set_ups: SetUps | None = None,
 ) -> Replayed:
-    points: dict[int, tuple[str, ...]] = {}
-    for point in model.observe_at:
-        for address in () if point in (EXIT, HARNESS_POINT) else image.addresses(point):
-            points[address] = (*points.get(address, ()), point)
+    points = points_by_address(image, model)
     plan = Plan(
         image, model, Code(image, model, library), witness.windows, points, deadline, set_ups or SetUps()
     )

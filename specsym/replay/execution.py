@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from specsym.arch.ir import Flow
 from specsym.binary.image import Image
-from specsym.core.settings import Model, Variant
+from specsym.core.settings import EXIT, OBSERVE_CALL, Model, Variant
 from specsym.core.stops import Cause, Stop
 from specsym.core.witness import EntryCall, Prediction, Run, Window
 from specsym.replay.bus import Bus
@@ -21,8 +21,6 @@ from specsym.replay.setups import AfterSetUp, SetUps
 from specsym.replay.trace import Excursion, Kind, Trace
 from specsym.summaries.call import run_summary
 
-EXIT = "exit"
-HARNESS_POINT = "specsym_observe"
 _SLICE = 4096
 """Instructions, or rounds of a `rep`, between two looks at the clock."""
 _MOST_EVENTS = 6_000_000
@@ -57,7 +55,7 @@ class Execution:
         self._bus = Bus(self.memory, run, self.trace.events, store_buffer)
         self._cpu = engine(plan.image, self._bus, self._admit)
         self._host = ConcreteHost(
-            self._arch, self._cpu, self._bus, self._check_limits, lambda: self._arrive(HARNESS_POINT)
+            self._arch, self._cpu, self._bus, self._check_limits, lambda: self._arrive(OBSERVE_CALL)
         )
         self._watched: frozenset[int] = frozenset()
         """Addresses at which the driver takes over, because they are counted or observed."""

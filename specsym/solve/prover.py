@@ -73,7 +73,7 @@ class Prover:
             )
             if not trail.screen_stops.isdisjoint(addresses):
                 trail = trail._replace(outlook=None, uncharted=True)
-        if block is not None and state.call_number == len(self.subject.entry.calls) - 1:
+        if block is not None and state.call_number == self.subject.entry.checked_call:
             trail = trail._replace(history=Link(block, trail.history))
         state.trail = trail
 

@@ -7,10 +7,9 @@ from functools import cached_property
 from typing import Final, NamedTuple
 
 from specsym.core.findings import Channel
-from specsym.core.settings import Variant
+from specsym.core.settings import EXIT, Variant
 from specsym.core.stops import Stop
 from specsym.machine.blocks import Site
-from specsym.machine.host import EXIT
 from specsym.machine.shapes import NOTHING, Shape
 from specsym.machine.stage import Subject
 from specsym.machine.state import Misprediction, State
@@ -162,7 +161,7 @@ class Recorder(Prover):
 
     def looked(self, state: State, point: str) -> None:
         trail: Trail = state.trail
-        if point in self.subject.model.observe_at and state.call_number == len(self.subject.entry.calls) - 1:
+        if point in self.subject.model.observe_at and state.call_number == self.subject.entry.checked_call:
             self.arrivals.append(Arrival(point, trail.arrivals.get(point, 0), state.copy()))
             state.trail = trail._replace(arrivals={**trail.arrivals, point: trail.arrivals.get(point, 0) + 1})
 

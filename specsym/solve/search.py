@@ -94,7 +94,7 @@ class Search:
     def advance(self, state: State) -> list[State]:
         """Run to the next fork."""
         clock, source = self.subject.clock, state.source
-        before, in_set_up = clock.effort, state.call_number < len(self.subject.entry.calls) - 1
+        before, in_set_up = clock.effort, state.call_number < self.subject.entry.checked_call
         successors = self._rationing.turn(state, self._to_fork)
         if not in_set_up:
             self._work[source is not None] += clock.effort - before + _FORK_COST
