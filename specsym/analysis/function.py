@@ -163,7 +163,10 @@ class Check:
         confirm, reads = Confirmation(self.subject, self._library).confirm, self._request.report_reads
         kind = PointProver if self.subject.model.observe_at else Prover
         prover = kind(self.subject, self.values, self._screen, confirm, reports_reads=reads)
-        return Search(prover, leaves_paths=True, must_finish=self._assumes())
+        # A path with no suspect ahead may still show which object an instruction means.
+        return Search(
+            prover, leaves_paths=not self.subject.bounds.lacks_evidence, must_finish=self._assumes()
+        )
 
     def collect(self, search: "Search") -> None:
         prover, outcome = search.prover, self.outcome

@@ -41,6 +41,8 @@ class Bounds:
         self._in_image: dict[int, Region | None] = {}
         self._evidence: defaultdict[tuple[int, int], set[Region | int]] = defaultdict(set)
         self._presumed: dict[tuple[int, int], Region | int | None] = {}
+        self._unplaced: set[int] = set()
+        self._asked: set[int] = set()
 
     def region_at(self, state: State, address: int) -> Region | None:
         layout = self._layout
@@ -95,9 +97,12 @@ class Bounds:
             region = self.region_at(state, where.low)
             if region and region.holds(where.low, where.high + size - 1):
                 self._evidence[instruction, min(where.anchors)].add(self._lasting(region))
+                return
+        self._unplaced.add(instruction)
 
     def meant(self, state: State, instruction: int, anchor: int) -> list[Region]:
         """The objects that a transient read through this anchor may rightly touch; none if unknown."""
+        self._asked.add(instruction)
         if anchor == LOST:
             return []
         if evidence := self._evidence.get((instruction, anchor)):
@@ -106,6 +111,11 @@ class Bounds:
         region = self.region_at(state, anchor)
         self._presumed[instruction, anchor] = region and self._lasting(region)
         return [region] if region else []
+
+    @property
+    def lacks_evidence(self) -> bool:
+        """Whether an instruction that runs transiently also makes an architectural read of no one object."""
+        return not self._unplaced.isdisjoint(self._asked)
 
     def revised(self) -> bool:
         """Whether later evidence has overruled a presumption made since the last call."""

@@ -4,17 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Set
 
 from specsym.core.settings import Variant
-from specsym.machine.state import Frame, Misprediction, State
+from specsym.machine.state import Misprediction, Place, State
 from specsym.machine.stepper import Stepper
 from specsym.machine.suspects import Suspect
 from specsym.screen.fixpoint import Fixpoint
 from specsym.screen.screening import Screening
-
-type _Position = tuple[int, int, tuple[Frame, ...]]
-
-
-def _position(state: State) -> _Position:
-    return state.pc, state.call_number, state.frames
 
 
 class Itinerary(Fixpoint):
@@ -30,18 +24,18 @@ class Itinerary(Fixpoint):
         self._met = screening.met
         self._has_gap = False
         """Whether the pass gave up a loop, which it does between two steps."""
-        self._before: defaultdict[_Position, set[_Position]] = defaultdict(set)
-        self._events: defaultdict[Suspect | Misprediction, set[_Position]] = defaultdict(set)
+        self._before: defaultdict[Place, set[Place]] = defaultdict(set)
+        self._events: defaultdict[Suspect | Misprediction, set[Place]] = defaultdict(set)
 
     def step(self, state: State) -> list[State]:
-        here = _position(state)
+        here = state.place
         self._has_gap |= bool(self._met)
         successors = self.stepper.step(state)
         while self._met:
             self._events[self._met.pop()].add(here)
         for successor in successors:
             if successor.source is None:
-                self._before[_position(successor)].add(here)
+                self._before[successor.place].add(here)
             else:
                 self._events[successor.source].add(here)
         return successors
@@ -49,15 +43,15 @@ class Itinerary(Fixpoint):
     def leading_to(self, events: Set[Suspect | Misprediction]) -> Callable[[State], bool]:
         if self._has_gap or self._met:
             return lambda _: True
-        queue = [position for event in events for position in self._events.get(event, ())]
+        queue = [place for event in events for place in self._events.get(event, ())]
         # An earlier window may have stood for a load's. Such a load starts a block.
         loads = {
             each.address for each in events if type(each) is Misprediction and each.variant is Variant.STL
         }
-        queue += [position for position in self._before if position[0] in loads] if loads else []
+        queue += [place for place in self._before if place[-1] in loads] if loads else []
         leading = set(queue)
-        for position in queue:
-            earlier = self._before.get(position, set()) - leading
+        for place in queue:
+            earlier = self._before.get(place, set()) - leading
             leading |= earlier
             queue += earlier
-        return lambda state: (position := _position(state)) in leading or position not in self._before
+        return lambda state: (place := state.place) in leading or place not in self._before

@@ -52,6 +52,8 @@ class Screen:
         for source, suspects in [(source, set(suspects)) for source, suspects in by_source.items()]:
             for covered in self._stepper.accesses.stands_for(source):
                 by_source[covered] |= suspects
+        flushing = self.result.tally.flushing
+        flushing |= {covered for source in flushing for covered in self._stepper.accesses.stands_for(source)}
         return self.result
 
     @property

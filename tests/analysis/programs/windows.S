@@ -363,3 +363,68 @@ function behind_a_jump_that_only_the_solver_resolves
 	add rax, rcx
 	jmp rax
 1:	guard; read; transmit; done
+
+// The call is reached with one stack pointer, and then again from a join of two.
+//: leak seq secret=key
+function secret_reaches_a_call_after_a_join_of_stack_pointers
+	push rbp
+	mov rbp, rsp
+	xor eax, eax
+	test rdi, rdi
+	jne 2f
+1:	call 5f
+	leave
+	ret
+2:	test rsi, rsi
+	je 3f
+	movzx eax, byte ptr [rip + key]
+	jmp 4f
+3:	sub rsp, 32
+4:	jmp 1b
+5:	test rdx, rdx
+	je 6f
+	lfence
+6:	lfence
+	transmit; done
+
+// The pointer means `before` or its neighbour, and the same instruction reads each of them architecturally.
+//: secure secret=key secret=out-of-bounds
+function pointer_to_either_of_two_neighbours
+	lea rax, [rip + before]
+	test rdi, rdi
+	je 1f
+	add rax, 16
+1:	lfence
+	test rsi, rsi
+	je 9f
+	movzx eax, byte ptr [rax]
+	transmit; done
+
+.bss
+.balign 4096
+object pages, 10*4096
+	.zero 10*4096
+
+// Eight later lines would evict the secret's, but a stale pointer flushes one of them first.
+//: leak seq secret=key variant=seq,stl observe_at=exit
+function stale_flush_keeps_a_secret_line
+	lea rcx, [rip + pages]
+	movzx eax, byte ptr [rip + key]
+	and eax, 1
+	shl eax, 12
+	movzx eax, byte ptr [rcx + rax]
+	lea rdx, [rcx + 2 * 4096]
+	mov [rcx + 128], rdx
+	lfence
+	lea rdx, [rcx + 192]
+	mov [rcx + 128], rdx
+	mov [rcx + 256], rdx
+	mov r8, [rcx + 256]
+	.irp i, 2, 3, 4, 5, 6, 7, 8
+	mov al, [rcx + \i * 4096]
+	.endr
+	mov rdx, [rcx + 128]
+	clflush [rdx]
+	lfence
+	mov al, [rcx + 9 * 4096]
+	done
