@@ -1,5 +1,6 @@
 """Finds oo7's patterns: a tainted branch, then a steered read or store, then a use of what was read."""
 
+import sys
 from dataclasses import dataclass
 from itertools import islice
 from typing import Final
@@ -90,9 +91,13 @@ class Gadgets:
         if access.value is None:
             kind = self._store_kind(access)
         else:
-            effort = _BLOCKS_AN_EDGE * self._most_edges
-            search = TransmitSearch(self._record, self._windows, access.site, block, index, effort)
-            if not (transmits := search.run(access.value, self._window - edges[0].distance)):
+            # A short search that finds none has not shown that there is none.
+            for effort in (_BLOCKS_AN_EDGE * self._most_edges, sys.maxsize):
+                search = TransmitSearch(self._record, self._windows, access.site, block, index, effort)
+                transmits = search.run(access.value, self._window - edges[0].distance)
+                if transmits or search.complete:
+                    break
+            if not transmits:
                 return None
             soonest, complete = min(transmits).distance, complete and search.complete
             sharers |= search.sharers
