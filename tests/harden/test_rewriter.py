@@ -186,6 +186,19 @@ def test_hidden_code_counts_as_lost(pitfalls, tmp_path):
     assert lost_coverage(before, recovered(tmp_path / "broken")).jump_tables == (jump - before.bias,)
 
 
+def test_a_function_is_lost_unless_a_known_one_takes_it_in(pitfalls):
+    before = recovered(pitfalls)
+    gone, taker = sorted(before.functions.values(), key=lambda function: -len(function.blocks))[:2]
+    others = {address: function for address, function in before.functions.items() if function is not gone}
+
+    def lost(function):
+        return lost_coverage(before, replace(before, functions=others | {function.address: function}))
+
+    assert not lost(replace(taker, blocks=taker.blocks + gone.blocks))
+    assert lost(replace(gone, address=gone.address + 1)).instructions
+    assert lost(taker).instructions
+
+
 def test_what_cannot_be_patched_is_reported(tmp_path):
     source = tmp_path / "tight.s"
     source.write_text(".globl _start\n_start: call f\njz 1f\n1: call f\nhlt\nf: ret\n")

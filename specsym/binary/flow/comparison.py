@@ -39,6 +39,14 @@ def _instructions(program: Program) -> set[tuple[int, int]]:
     }
 
 
+def _lost_instructions(before: Program, after: Program) -> set[int]:
+    """A function that only jumps lead to may now count as part of those that jump to it."""
+    old, new = _instructions(before), _instructions(after)
+    were, are = ({function for function, _ in pairs} for pairs in (old, new))
+    adopted = {address for function, address in new if function in were}
+    return {address for function, address in old - new if function in are or address not in adopted}
+
+
 def _tables(program: Program) -> dict[int, set[int]]:
     return {
         _original(program, jump): {_original(program, target) for target in table.targets}
@@ -54,7 +62,7 @@ def lost_coverage(before: Program, after: Program) -> LostCoverage:
     """What recovery saw in a file, and no longer sees in its hardened copy."""
     kept = _tables(after)
     return LostCoverage(
-        tuple(sorted({address for _, address in _instructions(before) - _instructions(after)})),
+        tuple(sorted(_lost_instructions(before, after))),
         tuple(sorted(jump for jump, targets in _tables(before).items() if targets - kept.get(jump, set()))),
         tuple(sorted(_unresolved(after) - _unresolved(before))),
     )
