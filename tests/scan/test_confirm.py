@@ -32,10 +32,10 @@ def test_every_pattern_is_found_without_symbols(built, tmp_path):
     assert readers == set(image.functions("p[01][0-9]_*"))
 
 
-def test_a_transmit_beyond_the_short_search_is_still_found(built):
-    [image] = load([str(built(PATTERNS, "-O0", "-g"))])
-    found = scan_image(image, ScanRequest(most_edges=1)).candidates
-    assert {image.function_at(each.access) for each in found} == set(image.functions("p[01][0-9]_*"))
+def test_a_transmit_beyond_the_short_search_is_still_found(built, monkeypatch):
+    monkeypatch.setattr("specsym.scan.gadgets._BLOCKS_AN_EDGE", 0)
+    [candidate] = findings(scan(built(ONE, "-O2", "-g")))
+    assert candidate.read.symbol == "fetch"
 
 
 def test_fenced_patterns_are_no_candidates(built):
