@@ -14,11 +14,6 @@ PAGE_BITS: Final = 7
 LARGEST_CELL: Final = 8
 
 
-def covers(cells: list[tuple[int, Cell]], low: int, high: int) -> bool:
-    """Whether the result of `overlapping` leaves no byte out."""
-    return sum(min(at + cell[0], high + 1) - max(at, low) for at, cell in cells) == high + 1 - low
-
-
 class Cells:
     """No two cells overlap. A value is kept whole, so a pointer that is stored and loaded stays one."""
 

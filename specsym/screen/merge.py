@@ -4,7 +4,7 @@ from itertools import compress, count
 from operator import ne
 from typing import Final
 
-from specsym.machine.cells import Cells, covers
+from specsym.machine.cells import Cells
 from specsym.machine.facts import Facts
 from specsym.machine.memory import Group, Memory, Smear, reach_of
 from specsym.machine.shapes import NOTHING, Shape
@@ -161,7 +161,7 @@ class Merge:
             a, b, last = old.at(address), new.at(address), address + size - 1
             if a and a[0] == size:
                 first = a[1]
-            elif self._covered_state is self._old and covers(old.overlapping(address, last), address, last):
+            elif self._covered_state is self._old and old.cover(address, last):
                 continue  # the old cells there are merged in their own turn
             else:
                 first = self._read(self._old, address, size)

@@ -22,8 +22,6 @@ from specsym.solve.encoding import (
 )
 from specsym.solve.smt import Smt, Undecided
 
-__all__ = ["Formula", "Solution", "Undecided"]
-
 MOST_TERMS: Final = 3000
 _MOST_ROUNDS: Final = 24
 _SECRET_TERMS_IN_OUTLINE: Final = 24

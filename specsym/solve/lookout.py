@@ -22,9 +22,9 @@ from specsym.machine.terms import Term
 from specsym.machine.values import Values
 from specsym.solve.assignment import Assignment
 from specsym.solve.carriers import Blame, Carriers
-from specsym.solve.formula import Undecided
 from specsym.solve.recorder import Event, Opening, Recorder
 from specsym.solve.runs import Pair, Runs, is_secret, runs_of
+from specsym.solve.smt import Undecided
 from specsym.solve.trail import Trail, latest_first
 from specsym.solve.unfolding import Unfolded, Unfolder, windows_of
 from specsym.solve.views import count_views, differing_views

@@ -20,9 +20,9 @@ from specsym.machine.terms import Term, Value
 from specsym.machine.values import Values
 from specsym.solve import pointers
 from specsym.solve.assignment import Assignment
-from specsym.solve.formula import Undecided
 from specsym.solve.leakage import measure
 from specsym.solve.queries import Queries, Query
+from specsym.solve.smt import Undecided
 from specsym.solve.steering import Steering
 from specsym.solve.trail import Followed, Link, Trail, latest_first
 from specsym.solve.witnesses import Witnesses, window

@@ -52,7 +52,7 @@ class Queries:
         self._values = values
         self._initial = initial
         self._clock = clock
-        self.smt = Smt(clock)
+        self._smt = Smt(clock)
         self._impossible: set[tuple[frozenset[Value], ...]] = set()
         self.most_terms = MOST_TERMS
         self.seconds = 20.0
@@ -198,7 +198,7 @@ class Queries:
         conditions += [negated(formula.differs(value)) for value in query.agrees]
         if query.differs:
             conditions.append(any_of(map(formula.differs, query.differs)))
-        solution = formula.solve(conditions, self.smt, seconds)
+        solution = formula.solve(conditions, self._smt, seconds)
         if solution is None:
             return None
         return near.updated(solution[0]).differing(solution[1] if query.differs else {})

@@ -9,7 +9,7 @@ import z3
 from specsym.machine.clock import Clock
 from specsym.solve.encoding import Vector
 
-WORK_A_SECOND: Final = 1_000_000
+_WORK_A_SECOND: Final = 1_000_000
 """z3's own count of its steps. Unlike a time limit, it gives the same answer on a busy machine."""
 _WORK_TO_START: Final = 10_000
 _WORK_AN_INSTRUCTION: Final = 100
@@ -27,7 +27,7 @@ class Smt:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._context = z3.Context()
-        self.work = 0
+        self._work = 0
 
     def model(self, script: str, wanted: Sequence[Vector], seconds: float) -> list[int] | None:
         """The value of each variable wanted, or None if the script cannot hold."""
@@ -36,12 +36,12 @@ class Smt:
         solver = z3.SolverFor("QF_BV", ctx=self._context)
         solver.from_string(script)
         solver.set(
-            rlimit=min(int(seconds * WORK_A_SECOND), (1 << 32) - 1),
+            rlimit=min(int(seconds * _WORK_A_SECOND), (1 << 32) - 1),
             timeout=max(1, int(1000 * min(_SLOWEST * seconds, clock.remaining))),
         )
         answer = solver.check()
-        before, self.work = self.work, int(solver.statistics().get_key_value("rlimit count"))
-        work = _WORK_TO_START + len(script) + self.work - before
+        before, self._work = self._work, int(solver.statistics().get_key_value("rlimit count"))
+        work = _WORK_TO_START + len(script) + self._work - before
         if answer == z3.unknown and "keyboard" in solver.reason_unknown():
             signal.raise_signal(signal.SIGINT)  # z3 took it for itself
         clock.spend(work // _WORK_AN_INSTRUCTION)

@@ -6,8 +6,8 @@ from specsym.machine.memory import patched
 from specsym.machine.state import State
 from specsym.machine.terms import Content, Space, Term, Unknown, Value, base_and_offset, walk
 from specsym.machine.values import Values
-from specsym.solve.formula import Undecided
 from specsym.solve.queries import Queries, Query
+from specsym.solve.smt import Undecided
 from specsym.solve.trail import Trail
 
 

@@ -12,11 +12,11 @@ from specsym.machine.stage import Subject
 from specsym.machine.terms import Term
 from specsym.solve.assignment import Assignment
 from specsym.solve.bridge import ClaripyFormula
-from specsym.solve.formula import Undecided
 from specsym.solve.leakage import leakage_of, secrets_under, try_secrets
 from specsym.solve.queries import bits_of
 from specsym.solve.recorder import Touched
 from specsym.solve.runs import Runs, is_secret
+from specsym.solve.smt import Undecided
 
 _MOST_TERMS: Final = 30_000
 _GUESSES: Final = 8
