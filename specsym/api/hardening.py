@@ -31,6 +31,7 @@ from specsym.harden.rewriter import require_rewritable
 from specsym.jobs.function import FunctionJob
 from specsym.jobs.runner import Execution, Progress
 from specsym.jobs.scan import ScanJob
+from specsym.repair.attempts import Policy
 from specsym.repair.builds import Build
 from specsym.repair.checked import CheckSurveyor
 from specsym.repair.results import Hardening, Method, Output, Scope
@@ -65,6 +66,7 @@ class Order:
     scanning: ScanOptions = ScanOptions()  # noqa: RUF009
     report: Path | None = None
     profile: Path | None = None
+    masks: bool = True
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,10 @@ def harden_file(order: Order, how: Execution, progress: _Progress = None) -> Har
         build = Build(order.target, analysis.image)
 
     window = max(model.window for model in analysis.models)
-    done = repair(build, analysis.surveyor, order.scope, window, profile)
+    masks = (
+        order.masks and analysis.method is Method.SCAN and order.scope is not Scope.ALL and build.takes_masks
+    )
+    done = repair(build, analysis.surveyor, Policy(order.scope, window, profile, masks))
     write_output(order.output, done.content, order.target)
     return Hardening(
         tool=Tool("specsym", version("specsym")),
@@ -113,6 +118,8 @@ def harden_file(order: Order, how: Execution, progress: _Progress = None) -> Har
         method=analysis.method,
         scope=order.scope,
         fences=done.fences,
+        armed=done.armed,
+        masks=done.masks,
         unpatched=done.unpatched,
         findings=done.findings,
         unanalysed=done.unanalysed,

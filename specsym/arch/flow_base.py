@@ -15,6 +15,8 @@ class Kind(IntEnum):
     ANCHORED = auto()
     """Means something else at another address: `endbr64`, a system call."""
     BARRIER = auto()
+    GUARD = auto()
+    """Part of a mask that hardening added. It has an effect only on a mispredicted path."""
     CALL = auto()
     INDIRECT_CALL = auto()
     BRANCH = auto()
@@ -22,6 +24,10 @@ class Kind(IntEnum):
     INDIRECT_JUMP = auto()
     RETURN = auto()
     TRAP = auto()
+
+
+ADDED = (Kind.JUMP, Kind.BARRIER, Kind.GUARD)
+"""What hardening adds to a program. They leave its values as they are."""
 
 
 class Decoded(NamedTuple):

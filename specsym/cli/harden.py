@@ -36,6 +36,11 @@ _RENDERERS = {"text": render_hardening, "json": to_json}
 )
 @click.option("--from", "saved", type=options.FILE, metavar="REPORT", help="Start from this JSON report.")
 @click.option("--profile", type=options.FILE, metavar="FILE", help="Execution counts, to keep fences cold.")
+@click.option(
+    "--masks/--no-masks",
+    default=True,
+    help="After a scan, mask accesses where a fence would be hot. [default: yes]",
+)
 @options.function
 @options.analysis
 @click.option(
@@ -88,6 +93,7 @@ def command(**values: Any) -> None:
         scanning=ScanOptions(**{n: values[n] for n in ScanOptions.__dataclass_fields__ if n in values}),
         report=values["saved"],
         profile=values["profile"],
+        masks=values["masks"],
     )
     checks = [order.given, configuration.defaults, *(check for _, check in configuration.checks)]
     inputs = [order.report, order.profile, configuration.path, *(p for c in checks for p in repeated(c.load))]

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from specsym.arch.flow_base import Kind
+from specsym.arch.flow_base import ADDED, Kind
 from specsym.arch.flow_patching import Patcher, patcher_for
 from specsym.binary.flow import Exit, Program, recover
 from specsym.binary.image import Image
@@ -115,7 +115,7 @@ def lasting_instructions(program: Program) -> list[int]:
         instruction.address
         for block in program.blocks.values()
         for instruction in block.instructions
-        if instruction.kind not in (Kind.JUMP, Kind.BARRIER, Kind.PADDING)
+        if instruction.kind not in (*ADDED, Kind.PADDING)
     )
 
 

@@ -17,7 +17,7 @@ HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 SEGMENT = struct.Struct("<IIQQQQQQ")
 SECTION = struct.Struct("<IIQQQQIIQQ")
 DYNAMIC_ENTRY = struct.Struct("<qQ")
-_DT_TEXTREL, _DT_FLAGS, _DF_TEXTREL = 22, 30, 4
+_DT_NEEDED, _DT_TEXTREL, _DT_FLAGS, _DF_TEXTREL = 1, 22, 30, 4
 _LARGEST_ALIGNMENT = 1 << 21
 _MOST_SECTIONS = 0xFF00 - 8
 
@@ -137,6 +137,14 @@ class Elf:
         entries = self.dynamic_entries()
         return any(
             tag == _DT_TEXTREL or (tag == _DT_FLAGS and value & _DF_TEXTREL) for _, tag, value in entries
+        )
+
+    def runs_in_user_space(self) -> bool:
+        """For certain: it needs a loader or a library, or names the kernel that it needs."""
+        return (
+            self.find(PT_INTERP) is not None
+            or any(tag == _DT_NEEDED for _, tag, _ in self.dynamic_entries())
+            or any(self.name(section) == b".note.ABI-tag" for section in self.sections)
         )
 
     def name(self, section: Section) -> bytes:

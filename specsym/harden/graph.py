@@ -1,15 +1,18 @@
 """Where a mispredicted path may go from each block: through calls and returns, whoever the caller was."""
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from heapq import heappop, heappush
 
 from specsym.arch.flow_base import Kind
 from specsym.binary.flow import Block, Exit, Program
 
 type Graph = defaultdict[int, dict[int, int]]
 """By node, the nodes that follow and the instructions on the way. Blocks, and some negative numbers."""
+type Neighbours = Callable[[int], Iterable[tuple[int, int]]]
 
 # Two nodes stand for whatever a pointer leads to, and for wherever that returns to.
-_ANY_FUNCTION, _ANY_RETURN_SITE = -1, -2
+ANY_FUNCTION, ANY_RETURN_SITE = -1, -2
 
 
 def _returned_from(function: int) -> int:
@@ -23,8 +26,8 @@ def transient_graph(program: Program) -> Graph:
             owners[address].append(_returned_from(function.address))
 
     graph: Graph = defaultdict(dict)
-    links = [(_ANY_FUNCTION, entry) for entry in program.address_taken]
-    links += [(_returned_from(entry), _ANY_RETURN_SITE) for entry in program.address_taken]
+    links = [(ANY_FUNCTION, entry) for entry in program.address_taken]
+    links += [(_returned_from(entry), ANY_RETURN_SITE) for entry in program.address_taken]
     for address, block in program.blocks.items():
         onward, back = _ways_on(program, block, owners[address])
         if any(instruction.kind is Kind.BARRIER for instruction in block.instructions):
@@ -43,13 +46,27 @@ def _ways_on(program: Program, block: Block, returns: list[int]) -> tuple[list[i
     if block.exit is Exit.CALL and callee is not None:
         return [callee], [(_returned_from(callee), site) for site in successors]
     if block.exit is Exit.INDIRECT_CALL:
-        return [_ANY_FUNCTION, *successors], [(_ANY_RETURN_SITE, site) for site in successors]
+        return [ANY_FUNCTION, *successors], [(ANY_RETURN_SITE, site) for site in successors]
     if block.exit in (Exit.POINTER_JUMP, Exit.UNRESOLVED):
         if block.exit is Exit.UNRESOLVED:
             successors = list(program.functions[block.function].blocks)
-        return [_ANY_FUNCTION, *successors, *returns], [(_ANY_RETURN_SITE, node) for node in returns]
+        return [ANY_FUNCTION, *successors, *returns], [(ANY_RETURN_SITE, node) for node in returns]
     if block.exit is Exit.RETURN or (block.import_name and block.exit is not Exit.CALL):
         return successors + returns, []
     if callee is not None:
         return [*successors, callee], [(_returned_from(callee), node) for node in returns]
     return successors, []
+
+
+def distances(neighbours: Neighbours, starts: Iterable[int], window: int) -> Iterator[tuple[int, int]]:
+    """(node, distance) within the window, nearest first. Unlike networkx's search, it can stop early."""
+    pending = [(0, start) for start in sorted(starts)]
+    done = set()
+    while pending:
+        distance, node = heappop(pending)
+        if node not in done:
+            done.add(node)
+            yield node, distance
+            for following, length in neighbours(node):
+                if following not in done and distance + length <= window:
+                    heappush(pending, (distance + length, following))

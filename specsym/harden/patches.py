@@ -3,9 +3,11 @@
 from collections.abc import Set
 
 from specsym.arch.flow_base import Decoded, Kind
-from specsym.arch.flow_patching import OutOfReach, Patcher
+from specsym.arch.flow_patching import OutOfReach, patcher_for
 from specsym.binary.flow import Exit, Program
 from specsym.harden.elf import Elf
+from specsym.harden.mobility import Mobility
+from specsym.harden.moving import Move
 from specsym.harden.regions import Planner, Region
 from specsym.harden.trampolines import Edge, Trampolines
 from specsym.harden.unwinding import Frames
@@ -15,14 +17,24 @@ class Patches:
     """Edges and results are in the file's own addresses. The file is read, and not changed."""
 
     def __init__(
-        self, file: Elf, program: Program, patcher: Patcher, frames: Frames, start: int, edges: Set[Edge]
+        self,
+        file: Elf,
+        program: Program,
+        mobility: Mobility,
+        frames: Frames,
+        start: int,
+        edges: Set[Edge],
+        move: Move | None,
     ) -> None:
+        """The edges of the branches in `move` are left to their copies."""
+        patcher = patcher_for(program.arch)
         self.refused: dict[Edge, str] = {}
         self.writes: dict[int, bytes] = {}
         self.slots: list[tuple[int, int, int]] = []
         """(address, size, original address) of each jump that a hop leads to."""
         self._file, self._patcher, self._bias = file, patcher, program.bias
-        self._planner = planner = Planner(program, patcher, frames)
+        copied, vacated = (move.moved.keys(), list(move.vacated())) if move else (set(), [])
+        self._planner = planner = Planner(program, mobility, patcher, frames, copied, vacated)
 
         self._wanted: dict[int, set[Edge]] = {}
         branches: dict[int, Decoded] = {}
@@ -32,9 +44,9 @@ class Patches:
                 self.refused[edge] = "no conditional branch was recovered at this address"
             elif edge[1] + program.bias not in (block.last.target, block.end):
                 self.refused[edge] = "the branch does not lead there"
-            elif reason := planner.objection(block.last) or self._objection(edge, block.end - program.bias):
+            elif reason := mobility.objection(block.last) or self._objection(edge, block.end - program.bias):
                 self.refused[edge] = reason
-            else:
+            elif block.last.address not in copied:
                 branches[edge[0]] = block.last
                 self._wanted.setdefault(edge[0], set()).add(edge)
         self.trampolines = Trampolines(file, patcher, start, edges - self.refused.keys())

@@ -5,18 +5,17 @@ all the transmits does cut every pair, and never costs more than fencing each mi
 that it needs only for pairs that nobody asked about are then taken out again.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cache
-from heapq import heappop, heappush
 from itertools import islice
 from typing import NamedTuple
 
 import networkx
 
 from specsym.binary.flow import Program
-from specsym.harden.graph import Graph, transient_graph
+from specsym.harden.graph import Graph, distances, transient_graph
 from specsym.harden.trampolines import Edge
 
 _ROUNDS_A_LOOP = 8
@@ -29,7 +28,6 @@ _PROHIBITIVE = 1 << 100
 
 type _Link = tuple[int, int]
 """From one node of the graph to another."""
-type _Neighbours = Callable[[int], Iterable[tuple[int, int]]]
 
 
 class Exposure(NamedTuple):
@@ -55,11 +53,13 @@ def place_fences(
     *,
     profile: Mapping[int, int] | None = None,
     unpatchable: Set[Edge] = frozenset(),
+    hot: Set[int] = frozenset(),
 ) -> list[Edge]:
     """The edges to fence, all in the program's addresses.
 
     `profile` gives how often instructions ran, at least one for each block that did. Without it, loop depth
-    is the guide. An edge in `unpatchable` is chosen only if nothing else will do.
+    is the guide, and the functions in `hot` count as lying in two more loops. An edge in `unpatchable` is
+    chosen only if nothing else will do.
     """
     graph = transient_graph(program)
     edges = {
@@ -74,7 +74,7 @@ def place_fences(
             graph[link[0]].pop(link[1], None)
     found = [_paths(graph, first, ends, window) for first, ends in goals.items()]
     found = [paths for paths in found if paths.links]
-    costs = _costs(program, edges, found, profile, unpatchable)
+    costs = _costs(program, edges, found, profile, unpatchable, hot)
     cut = {link for group in _independent(found) for link in _minimum_cut(group, costs)}
 
     users: defaultdict[_Link, list[_Paths]] = defaultdict(list)
@@ -86,20 +86,6 @@ def place_fences(
         if any(_is_open(graph, paths, cut, window) for paths in users[link]):
             cut.add(link)
     return sorted(forced | {edges[link] for link in cut})
-
-
-def _distances(neighbours: _Neighbours, starts: Iterable[int], window: int) -> Iterator[tuple[int, int]]:
-    """(node, distance) within the window, nearest first. Unlike networkx's search, it can stop early."""
-    pending = [(0, start) for start in sorted(starts)]
-    done = set()
-    while pending:
-        distance, node = heappop(pending)
-        if node not in done:
-            done.add(node)
-            yield node, distance
-            for following, length in neighbours(node):
-                if following not in done and distance + length <= window:
-                    heappush(pending, (distance + length, following))
 
 
 def _goals(
@@ -122,9 +108,9 @@ def _goals(
         return (step for step in graph[node].items() if (node, step[0]) not in edges)
 
     for link, ends in goals.items():
-        reached = dict(islice(_distances(lambda node: graph[node].items(), [link[1]], window), _HORIZON))
+        reached = dict(islice(distances(lambda node: graph[node].items(), [link[1]], window), _HORIZON))
         is_lost = len(reached) < _HORIZON and not ends <= reached.keys()
-        if is_lost or any(node in ends for node, _ in _distances(unbranched, [link[1]], window)):
+        if is_lost or any(node in ends for node, _ in distances(unbranched, [link[1]], window)):
             forced.add(edges[link])
     return forced, {link: ends for link, ends in sorted(goals.items()) if edges[link] not in forced}
 
@@ -134,7 +120,7 @@ def _paths(graph: Graph, first: _Link, goals: Set[int], window: int) -> _Paths:
 
     A path that leaves the nearest nodes is cut too, wherever it leads.
     """
-    search = _distances(lambda node: () if node in goals else graph[node].items(), [first[1]], window)
+    search = distances(lambda node: () if node in goals else graph[node].items(), [first[1]], window)
     ahead = dict(islice(search, _HORIZON))
     ends = ahead.keys() & goals
     into: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
@@ -145,7 +131,7 @@ def _paths(graph: Graph, first: _Link, goals: Set[int], window: int) -> _Paths:
     ends |= into.keys() - ahead.keys()
     links = {
         (node, following)
-        for following, behind in _distances(lambda node: into.get(node, ()), ends, window)
+        for following, behind in distances(lambda node: into.get(node, ()), ends, window)
         for node, length in into.get(following, ())
         if ahead[node] + length + behind <= window
     }
@@ -158,8 +144,16 @@ def _is_open(graph: Graph, paths: _Paths, cut: Set[_Link], window: int) -> bool:
             if (node, following) in paths.links and (node, following) not in cut:
                 yield following, length
 
-    reached = _distances(neighbours, [paths.first[1]], window)
+    reached = distances(neighbours, [paths.first[1]], window)
     return paths.first not in cut and any(node in paths.goals for node, _ in reached)
+
+
+def block_counts(program: Program, profile: Mapping[int, int]) -> Counter[int]:
+    counts: Counter[int] = Counter()
+    for address, count in profile.items():
+        if block := program.block_at(address):
+            counts[block.address] = max(count, counts[block.address])
+    return counts
 
 
 def _costs(
@@ -168,11 +162,9 @@ def _costs(
     found: list[_Paths],
     profile: Mapping[int, int] | None,
     unpatchable: Set[Edge],
+    hot: Set[int],
 ) -> dict[_Link, int]:
-    counts: defaultdict[int, int] = defaultdict(int)
-    for address, count in (profile or {}).items():
-        if block := program.block_at(address):
-            counts[block.address] = max(count, counts[block.address])
+    counts = block_counts(program, profile or {})
 
     @cache
     def runs(link: _Link) -> int:
@@ -180,7 +172,9 @@ def _costs(
         if profile is not None:
             return 1 + min(counts[node] for node in link)
         depth = min(program.blocks[node].loop_depth for node in link)
-        return int(_ROUNDS_A_LOOP ** min(depth, _DEEPEST_LOOP))
+        return int(
+            _ROUNDS_A_LOOP ** (min(depth, _DEEPEST_LOOP) + 2 * (program.blocks[link[0]].function in hot))
+        )
 
     costs: dict[_Link, int] = {}
     firsts = {paths.first for paths in found}

@@ -1,17 +1,16 @@
 """Chooses the run of instructions around each branch that makes way for a jump to its trampoline."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass, field
 
-from specsym.arch.flow_base import Decoded, Kind
+from specsym.arch.flow_base import Decoded
 from specsym.arch.flow_patching import HOP_REACH, HOP_SIZE, Patcher
-from specsym.binary.flow import Exit, Function, Program
+from specsym.binary.flow import Program
+from specsym.harden.mobility import NO_WAY_ON, Mobility
 from specsym.harden.unwinding import Frames
 
-# Not a call, whose return address must stay, nor an indirect jump, which names its jump table.
-_MOVABLE = (Kind.PLAIN, Kind.PADDING, Kind.BARRIER, Kind.BRANCH, Kind.JUMP, Kind.RETURN)
-NO_WAY_ON = (Kind.JUMP, Kind.INDIRECT_JUMP, Kind.RETURN)
+_SLOTS_A_GAP = 3
 
 
 @dataclass(eq=False)
@@ -34,7 +33,16 @@ class Region:
 class Planner:
     """Works in the program's addresses."""
 
-    def __init__(self, program: Program, patcher: Patcher, frames: Frames) -> None:
+    def __init__(
+        self,
+        program: Program,
+        mobility: Mobility,
+        patcher: Patcher,
+        frames: Frames,
+        copied: Set[int],
+        vacated: Iterable[range],
+    ) -> None:
+        """`copied` are the instructions that have left already, and `vacated` is the room that they left."""
         self.regions: list[Region] = []
         self.refused: dict[int, str] = {}
         self.padding_used: dict[range, list[int]] = {}
@@ -42,37 +50,21 @@ class Planner:
         self.owner: dict[int, Region] = {}
         """By the address of each instruction that moves."""
         self._program, self._patcher, self._frames = program, patcher, frames
-        self._at = {i.address: i for block in program.blocks.values() for i in block.instructions}
+        self._mobility, self._pinned = mobility, mobility.pinned
+        self._at = {address: each for address, each in mobility.at.items() if address not in copied}
         self._addresses = sorted(self._at)
         self._before = {i.address + i.size: i for i in self._at.values() if i.kind not in NO_WAY_ON}
-        self._overlapping: set[int] = set()
-        for index, address in enumerate(self._addresses):
-            last = bisect_left(self._addresses, address + self._at[address].size, index)
-            if last > index + 1:
-                self._overlapping.update(self._addresses[index:last])
-        self._pinned = set(program.pinned)
-        self._doubtful: set[int] = set()
-        for function in program.functions.values():
-            if function.doubtful:
-                self._doubtful.update(instruction.address for instruction in _inside(program, function))
-            if any(program.blocks[address].exit is Exit.UNRESOLVED for address in function.blocks):
-                # The jump may lead anywhere in its function, or on from a label that passes for another.
-                named = {a for i in _inside(program, function) for a in (i.constant, i.immediate) if a}
-                for entry in (function.address, *named & program.functions.keys()):
-                    self._pinned.update(i.address for i in _inside(program, program.functions[entry]))
         ends = {i.address + i.size for i in self._at.values() if i.kind in NO_WAY_ON}
         self._padding = {
             gap.start: range(gap.start, next((a for a in gap if a in self._pinned), gap.stop))
             for gap in program.padding
             if gap.start in ends
         }
+        step = _SLOTS_A_GAP * patcher.jump_size
+        self._padding |= {
+            start: range(start, min(start + step, gap.stop)) for gap in vacated for start in gap[::step]
+        }
         self._padding_starts = sorted(self._padding)
-
-    def objection(self, branch: Decoded) -> str | None:
-        """Why not even the branch's own bytes may change."""
-        if branch.address in self._doubtful:
-            return "it may be data: nothing vouches for this code"
-        return "it shares its bytes with another instruction" if self._is_split(branch) else None
 
     def plan(self, branches: Iterable[Decoded]) -> None:
         """`branches` are in address order."""
@@ -97,20 +89,6 @@ class Planner:
     @staticmethod
     def _size(region: Region) -> int:
         return region.end - region.start
-
-    def _is_split(self, instruction: Decoded) -> bool:
-        inner = range(instruction.address + 1, instruction.address + instruction.size)
-        return instruction.address in self._overlapping or not self._pinned.isdisjoint(inner)
-
-    def _is_movable(self, instruction: Decoded | None) -> bool:
-        return (
-            instruction is not None
-            and instruction.kind in _MOVABLE
-            and instruction.mnemonic != "return thunk"
-            and instruction.address not in self._doubtful
-            and instruction.address not in self.refused
-            and not self._is_split(instruction)
-        )
 
     def _claim(self, instruction: Decoded) -> Region:
         region = self.owner[instruction.address] = Region(
@@ -137,7 +115,8 @@ class Planner:
     def _may_join(self, seam: int, instruction: Decoded) -> bool:
         other = self.owner.get(instruction.address)
         is_settled = other is not None and (other.slot is not None or bool(other.lent))
-        return seam not in self._pinned and not is_settled and self._is_movable(instruction)
+        is_free = instruction.address not in self.refused and self._mobility.is_movable(instruction)
+        return seam not in self._pinned and not is_settled and is_free
 
     def _absorb(self, region: Region, instruction: Decoded) -> None:
         other = self.owner.get(instruction.address) or self._claim(instruction)
@@ -211,12 +190,6 @@ class Planner:
             run.append(instruction)
             address += instruction.size
         return run
-
-
-def _inside(program: Program, function: Function) -> list[Decoded]:
-    return [
-        instruction for address in function.blocks for instruction in program.blocks[address].instructions
-    ]
 
 
 def _within(addresses: list[int], reach: range) -> list[int]:

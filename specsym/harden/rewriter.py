@@ -1,4 +1,4 @@
-"""Fences edges of the conditional branches of an ELF executable or shared library."""
+"""Adds fences and masks to an ELF executable or shared library."""
 
 import hashlib
 import tempfile
@@ -9,13 +9,17 @@ from pathlib import Path
 import msgspec
 
 from specsym.arch.flow_patching import patcher_for
+from specsym.arch.x86.guards import CONSTANTS
 from specsym.binary.flow import Mark, Program, recover
 from specsym.binary.flow.mark import decode_mark
 from specsym.binary.loading import load
 from specsym.core.errors import TargetError
 from specsym.harden import elf, unwinding
+from specsym.harden.copies import Copies
 from specsym.harden.elf import Elf
 from specsym.harden.files import read_target
+from specsym.harden.masks import NO_MASKS, Masking
+from specsym.harden.mobility import Mobility
 from specsym.harden.patches import Patches
 from specsym.harden.segment import AddedSegment
 from specsym.harden.trampolines import Edge
@@ -38,15 +42,15 @@ class Hardened:
     unpatched: tuple[Unpatched, ...]
 
 
-def fence_edges(path: Path, program: Program, edges: Iterable[Edge]) -> Hardened:
+def fence_edges(path: Path, program: Program, edges: Iterable[Edge], masking: Masking = NO_MASKS) -> Hardened:
     """The file with a fence on each (conditional branch, successor) edge, in the program's addresses.
 
-    `program` is what `recover` found in this file. If the file is hardened already, its fences stay, and
-    an edge may be given by where it was or by where it is now.
+    `program` is what `recover` found in this file. If the file is hardened already, its fences and masks
+    stay, and a place may be given by where it was or by where it is now. Only a scan tells which masks work.
     """
     content = read_target(path)
     try:
-        return _fence(content, program, sorted(set(edges)))
+        return _fence(content, program, sorted(set(edges)), masking)
     except TargetError as error:
         raise TargetError(f"cannot harden {path}: {error}") from error
 
@@ -79,7 +83,7 @@ def _mark(file: Elf) -> Mark | None:
     return decode_mark(file.slice(last.offset, last.file_size))
 
 
-def _fence(content: bytes, program: Program, edges: list[Edge]) -> Hardened:
+def _fence(content: bytes, program: Program, edges: list[Edge], masking: Masking) -> Hardened:
     patcher_for(program.arch)
     file = Elf(content)
     old = _mark(file)
@@ -91,20 +95,25 @@ def _fence(content: bytes, program: Program, edges: list[Edge]) -> Hardened:
 
     asked = {edge: (original(edge[0]), original(edge[1])) for edge in edges}
     wanted, fenced = set(asked.values()), set(old.fenced if old else ())
+    had = Masking(frozenset(old.armed), frozenset(old.masked)) if old else NO_MASKS
+    masking = Masking(
+        had.edges | {(original(branch), original(successor)) for branch, successor in masking.edges},
+        had.sites | set(map(original, masking.sites)),
+    )
     mark = old
     refused: dict[Edge, str] = {}
-    if not wanted <= fenced:
-        rewritten, new, refused = _rewrite(file, program, old, wanted | fenced)
+    if not wanted <= fenced or masking != had:
+        rewritten, new, refused = _rewrite(file, program, old, wanted | fenced, masking)
         if lost := sorted(fenced & refused.keys()):
             raise TargetError(f"the new fences leave no room for the one at {lost[0][0]:#x}")
-        if set(new.fenced) != fenced:
+        if set(new.fenced) != fenced or masking != had:
             content, mark = rewritten, new
     unpatched = tuple(Unpatched(edge, refused[own]) for edge, own in asked.items() if own in refused)
     return Hardened(content, mark.address_map if mark else {}, unpatched)
 
 
 def _rewrite(
-    file: Elf, program: Program, old: Mark | None, edges: Set[Edge]
+    file: Elf, program: Program, old: Mark | None, edges: Set[Edge], masking: Masking
 ) -> tuple[bytes, Mark, dict[Edge, str]]:
     patcher = patcher_for(program.arch)
     _require_fixed_code(file)
@@ -121,23 +130,31 @@ def _rewrite(
     frames = unwinding.Frames(file, index)
     source = Elf(bytes(file.data))
     segment = (
-        AddedSegment.reopen(file, old.trampolines[0])
+        AddedSegment.reopen(file, old.constants or old.trampolines[0])
         if old
         else AddedSegment.create(file, bool(frames.frames))
     )
+    mobility, copies, constants = Mobility(program), None, None
+    if masking != NO_MASKS:
+        constants = segment.add(b".masks", CONSTANTS, _CODE_ALIGNMENT)
     start = segment.next_address(_CODE_ALIGNMENT)
-    patches = Patches(source, program, patcher, frames, start, edges)
-
-    replaced = tuple(
-        (address, source.read(address, len(code))) for address, code in sorted(patches.writes.items())
+    if constants:
+        copies = Copies(source, program, mobility, start, constants, masking, edges)
+    code, rows, writes = (copies.code, copies.rows, copies.writes) if copies else (b"", [], {})
+    patches = Patches(
+        source, program, mobility, frames, start + len(code), edges, copies.move if copies else None
     )
-    for address, code in patches.writes.items():
-        file.write(address, code)
-    segment.add(b".text", bytes(patches.trampolines.code), _CODE_ALIGNMENT, elf.SHF_EXECINSTR)
+    rows = [*rows, *patches.trampolines.rows]
+
+    # A patch may use the room that a copy left.
+    changes = [*writes.items(), *patches.writes.items()]
+    for address, written in changes:
+        file.write(address, written)
+    replaced = tuple((span.start, source.read(span.start, len(span))) for span in _spans(changes))
+    segment.add(b".text", code + patches.trampolines.code, _CODE_ALIGNMENT, elf.SHF_EXECINSTR)
     if frames.frames:
         bare_slots = sorted(slot for slot in patches.slots if frames.rules_at(slot[0]) is None)
-        rows = [*bare_slots, *patches.trampolines.rows]
-        described, entries = unwinding.describe(patcher, segment.next_address(8), rows)
+        described, entries = unwinding.describe(patcher, segment.next_address(8), [*bare_slots, *rows])
         segment.add(b".eh_frame", described, 8)
         table = unwinding.build_index(segment.next_address(4), frames, entries)
         segment.set_unwind_index(segment.add(b".eh_frame_hdr", table, 4), len(table))
@@ -145,11 +162,25 @@ def _rewrite(
         original_sha256=digest,
         trampolines=(start, patches.trampolines.end),
         fenced=tuple(sorted(edges - patches.refused.keys())),
-        moved=tuple((new, was) for new, _, was in sorted(patches.slots + patches.trampolines.rows)),
+        moved=tuple((new, was) for new, _, was in sorted(patches.slots + rows)),
         replaced=replaced,
         unwind_index=index,
+        armed=tuple(sorted(masking.edges)),
+        masked=tuple(sorted(masking.sites)),
+        barred=tuple(copies.barred if copies else ()),
+        constants=constants,
     )
     return segment.close(msgspec.msgpack.encode(mark)), mark, patches.refused
+
+
+def _spans(changes: Iterable[tuple[int, bytes]]) -> list[range]:
+    spans: list[range] = []
+    for address, code in sorted(changes):
+        if spans and address <= spans[-1].stop:
+            spans[-1] = range(spans[-1].start, max(spans[-1].stop, address + len(code)))
+        else:
+            spans.append(range(address, address + len(code)))
+    return spans
 
 
 def _recover_content(content: bytes) -> Program:

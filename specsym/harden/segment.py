@@ -49,10 +49,10 @@ class AddedSegment:
         return added
 
     @classmethod
-    def reopen(cls, file: Elf, trampolines: int) -> "AddedSegment":
-        """The segment of a hardened file, emptied from its trampolines on."""
-        load = file.load_at(trampolines)
-        kept = file.read(load.address, trampolines - load.address)
+    def reopen(cls, file: Elf, start: int) -> "AddedSegment":
+        """The segment of a hardened file, emptied from `start` on."""
+        load = file.load_at(start)
+        kept = file.read(load.address, start - load.address)
         tail = [s for s in file.sections if s.offset >= load.offset and s.type != elf.SHT_NOBITS]
         names = file.sections[file.header.names_index] if file.sections else None
         is_last = all(s is names or s.flags & elf.SHF_ALLOC for s in tail)

@@ -15,7 +15,7 @@ from collections.abc import Set
 from specsym.arch.flow_base import Decoded, Kind
 from specsym.arch.flow_patching import Patcher
 from specsym.harden.elf import Elf
-from specsym.harden.regions import NO_WAY_ON
+from specsym.harden.mobility import NO_WAY_ON
 
 type Edge = tuple[int, int]
 type Piece = tuple[bytes, int]

@@ -13,8 +13,11 @@ from specsym.binary.image import Image
 from specsym.binary.loading import load
 from specsym.core.errors import UsageError
 from specsym.core.findings import Place
-from specsym.harden import Hardened, fence_assembly, fence_edges
+from specsym.harden import Exposure, Hardened, fence_assembly, fence_edges
 from specsym.harden.assembly import lasting_instructions
+from specsym.harden.elf import Elf
+from specsym.harden.files import read_target
+from specsym.harden.masks import NO_MASKS, Masking
 from specsym.harden.trampolines import Edge
 from specsym.repair.results import Fence
 
@@ -34,6 +37,12 @@ class Build:
     def is_assembly(self) -> bool:
         return bool(self.image.target.sources)
 
+    @property
+    def takes_masks(self) -> bool:
+        """Masks take a negative stack pointer for a misprediction, and a kernel's always is one."""
+        is_linked = self.image.arch.name == "x86_64" and not self.is_assembly
+        return is_linked and Elf(read_target(self.path)).runs_in_user_space()
+
     @cached_property
     def program(self) -> Program:
         return recover(self.image)
@@ -42,11 +51,32 @@ class Build:
     def _lasting(self) -> list[int]:
         return lasting_instructions(self.program)
 
-    def fenced(self, edges: Iterable[Edge]) -> Hardened:
+    def fenced(self, edges: Iterable[Edge], masking: Masking = NO_MASKS) -> Hardened:
         if self.is_assembly:
             own = self.image.target
             return fence_assembly(self.path, self.image, edges, cc=own.cc, cflags=own.cflags)
-        return fence_edges(self.path, self.program, edges)
+        return fence_edges(self.path, self.program, edges, masking)
+
+    @cached_property
+    def masking(self) -> Masking:
+        """What the file was asked to mask, in the target's loaded addresses."""
+        mark, bias = self.program.mark, self.program.bias
+        if mark is None:
+            return NO_MASKS
+        edges = frozenset((branch + bias, successor + bias) for branch, successor in mark.armed)
+        return Masking(edges, frozenset(site + bias for site in mark.masked))
+
+    def was_masked(self, exposure: Exposure) -> bool:
+        branch, successor, site = map(self.origin, exposure)
+        return (branch, successor) in self.masking.edges and site in self.masking.sites
+
+    def masked_functions(self) -> set[int]:
+        """Those with an armed edge."""
+        branches = {branch for branch, _ in self.masking.edges}
+        blocks = self.program.blocks.values()
+        return {
+            b.function for b in blocks if b.exit is Exit.BRANCH and self.origin(b.last.address) in branches
+        }
 
     def has_fence(self, successor: int) -> bool:
         """Whether a fence comes before anything but jumps."""
@@ -93,13 +123,18 @@ class Build:
         if block is None:
             instruction = self.image.arch.lift(self.image.code(branch), branch)
             return Fence(self.image.place(branch), successor == instruction.target)
-        place = self.target.image.place(self.origin(branch))
         if self.program.mark:
-            before = self.target.image.arch.lift(self._unpatched_code(place.address), self.origin(branch))
-            return Fence(place, self.origin(successor) == before.target)
+            return self.describe_original((self.origin(branch), self.origin(successor)))
+        place = self.target.image.place(self.origin(branch))
         # In assembly, an earlier fence on the taken edge has turned the test round.
         turned = self.image.place(branch).instruction.split()[:1] != place.instruction.split()[:1]
         return Fence(place, (successor == block.last.target) != turned)
+
+    def describe_original(self, edge: Edge) -> Fence:
+        """An edge of an ELF file, as it was before any hardening."""
+        place = self.target.image.place(edge[0])
+        before = self.target.image.arch.lift(self._unpatched_code(place.address), edge[0])
+        return Fence(place, edge[1] == before.target)
 
     def _unpatched_code(self, shown: int) -> bytes:
         mark = self.target.program.mark

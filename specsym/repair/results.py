@@ -38,6 +38,14 @@ class Fence:
 
 
 @dataclass(frozen=True)
+class Mask:
+    place: Place
+    """An access, or an instruction that reloads the stack pointer."""
+    barrier: bool
+    """Whether a barrier comes before it instead, as no mask fits."""
+
+
+@dataclass(frozen=True)
 class Refusal:
     fence: Fence
     reason: str
@@ -82,6 +90,9 @@ class Hardening:
     method: Method
     scope: Scope
     fences: tuple[Fence, ...]
+    armed: tuple[Fence, ...]
+    """The edges whose misprediction turns the masks on."""
+    masks: tuple[Mask, ...]
     unpatched: tuple[Refusal, ...]
     findings: tuple[Tracked, ...]
     unanalysed: tuple[Gap, ...]

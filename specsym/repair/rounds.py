@@ -1,18 +1,18 @@
-"""Fences and analyses in turn. Each round adds a fence, so the rounds end."""
+"""Hardens and analyses in turn. Each round adds a fence or a mask, so the rounds end."""
 
 import logging
 import tempfile
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from specsym.core.findings import Place
-from specsym.harden import Exposure, Hardened, place_fences
 from specsym.harden.files import read_target
 from specsym.harden.trampolines import Edge
+from specsym.repair.attempts import Policy, attempts
 from specsym.repair.builds import Build
 from specsym.repair.ledger import Ledger
-from specsym.repair.results import Fence, Gap, Refusal, Scope, Tracked
+from specsym.repair.results import Fence, Gap, Mask, Refusal, Tracked
 from specsym.repair.survey import Surveyor
 
 _log = logging.getLogger(__name__)
@@ -23,6 +23,8 @@ class Repaired:
     content: bytes
     """Exactly what the last analysis saw."""
     fences: tuple[Fence, ...]
+    armed: tuple[Fence, ...]
+    masks: tuple[Mask, ...]
     unpatched: tuple[Refusal, ...]
     findings: tuple[Tracked, ...]
     unanalysed: tuple[Gap, ...]
@@ -30,10 +32,7 @@ class Repaired:
     address_map: tuple[tuple[int, int], ...]
 
 
-def repair(
-    target: Build, surveyor: Surveyor, scope: Scope, window: int, profile: Mapping[int, int] | None
-) -> Repaired:
-    """`profile` has execution counts by the target's loaded addresses."""
+def repair(target: Build, surveyor: Surveyor, policy: Policy) -> Repaired:
     build, content, ledger = target, read_target(target.path), Ledger()
     fences: set[Fence] = set()
     with tempfile.TemporaryDirectory(prefix="specsym-") as folder:
@@ -41,7 +40,7 @@ def repair(
             survey = surveyor(build)
             ledger.enter(build, survey)
             _log.debug("with %d fences, %d exposures are left", len(fences), len(survey.exposures))
-            for edges, result in _attempts(build, survey.exposures, scope, window, profile):
+            for edges, result in attempts(build, survey.exposures, policy):
                 refused = {site.edge: site.reason for site in result.unpatched}
                 if result.content != content:
                     fences.update(build.describe(edge) for edge in edges - refused.keys())
@@ -62,6 +61,8 @@ def repair(
         return Repaired(
             content,
             tuple(sorted(fences, key=lambda fence: (fence.branch.address, fence.taken))),
+            tuple(map(build.describe_original, sorted(build.masking.edges - target.masking.edges))),
+            tuple(_masks(build)),
             tuple(_refusal(build, edge, reason) for edge, reason in refused.items()),
             tuple(ledger.fates(survey, trusted=not lost)),
             tuple(gaps),
@@ -75,35 +76,8 @@ def _refusal(build: Build, edge: Edge, reason: str) -> Refusal:
     return Refusal(build.describe(edge), "it lies in a library; harden that" if is_foreign else reason)
 
 
-def _attempts(
-    build: Build, exposures: Set[Exposure], scope: Scope, window: int, profile: Mapping[int, int] | None
-) -> Iterator[tuple[set[Edge], Hardened]]:
-    """Sets of edges, best first, and the file with each fenced. The last holds every edge that is needed."""
-    exposures = {exposure for exposure in exposures if not build.has_fence(exposure.successor)}
-    needed = {(branch, successor) for branch, successor, _ in exposures}
-    if scope is Scope.ALL:
-        needed.update(edge for edge in build.program.branch_edges() if not build.has_fence(edge[1]))
-        yield needed, build.fenced(needed)
-    if exposures:
-        yield _cheapest(build, exposures, window, profile and _counts(build, profile))
-    # The analysis may know of a path that recovery does not.
-    yield needed, build.fenced(needed)
-
-
-def _cheapest(
-    build: Build, exposures: Set[Exposure], window: int, counts: Mapping[int, int] | None
-) -> tuple[set[Edge], Hardened]:
-    unpatchable: set[Edge] = set()
-    while True:
-        edges = set(place_fences(build.program, exposures, window, profile=counts, unpatchable=unpatchable))
-        result = build.fenced(edges)
-        refused = {site.edge for site in result.unpatched}
-        if refused <= unpatchable:
-            return edges, result
-        unpatchable |= refused
-
-
-def _counts(build: Build, profile: Mapping[int, int]) -> dict[int, int]:
-    counts = {build.target.origin(address): count for address, count in profile.items()}
-    instructions = (each.address for block in build.program.blocks.values() for each in block.instructions)
-    return {address: count for address in instructions if (count := counts.get(build.origin(address)))}
+def _masks(build: Build) -> Iterator[Mask]:
+    mark, bias = build.program.mark, build.program.bias
+    barred = set(mark.barred if mark else ())
+    for site in sorted(build.masking.sites - build.target.masking.sites):
+        yield Mask(build.target.image.place(site), site - bias in barred)

@@ -18,6 +18,7 @@ def render_hardening(done: Hardening) -> str:
     closed = [_finding(finding) for finding in done.findings if finding.fate is Fate.CLOSED]
     blocks = [
         _some([f"fenced: {_edge(fence)}" for fence in done.fences]),
+        _some([f"{'fenced' if mask.barrier else 'masked'}: {_located(mask.place)}" for mask in done.masks]),
         [*_some(closed), *_fix_in_source(done)],
         [
             line
@@ -83,12 +84,18 @@ def _summary(done: Hardening) -> Iterator[str]:
     others = [variant for variant in Variant if variant is not Variant.PHT]
     unchecked = [variant for variant in others if variant not in done.model.variants]
     yield f"model: {wording.model_summary(done.model)}"
-    yield f"note: these fences close pht leaks only, not {', '.join(others)}" + (
-        f"; not checked: {', '.join(unchecked)}" if unchecked else ""
+    yield (
+        f"note: these fences{' and masks' * bool(done.masks)} close pht leaks only, not {', '.join(others)}"
+        + (f"; not checked: {', '.join(unchecked)}" if unchecked else "")
     )
     if done.method is Method.SCAN:
         yield "note: a scan finds gadgets that input can steer; for a proof, name functions with -f"
-    yield f"wrote {done.output.name}: {counted(len(done.fences), 'fence')} added"
+    barriers = sum(mask.barrier for mask in done.masks)
+    added = counted(len(done.fences) + barriers, "fence")
+    if done.masks:
+        yield "note: masked functions run from copies that debug information does not cover; see --no-masks"
+        added += f" and {counted(len(done.masks) - barriers, 'mask')}"
+    yield f"wrote {done.output.name}: {added} added"
     yield (
         f"{done.method} of the output: {counted(len(done.findings), 'finding')}, "
         f"{', '.join(f'{fates[fate]:,} {fate}' for fate in Fate)}"

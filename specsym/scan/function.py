@@ -7,6 +7,7 @@ from itertools import groupby
 from operator import or_
 from typing import Any, Final
 
+from specsym.arch.flow_base import Kind
 from specsym.arch.ir import Flow, Instruction
 from specsym.arch.operations import Operation
 from specsym.binary.flow import Block, Exit, Function
@@ -202,7 +203,9 @@ class FunctionRun:
         registers[instruction.repeat.counter] = frame.domain.anything(count.bits, 0, count.inputs)
 
     def _compile(self, block: Block) -> list[tuple[Instruction, _Code]]:
-        lifted = [found for each in block.instructions if (found := self._blocks.instruction(each.address))]
+        # A mask changes no value on the path that the program takes. What it does on others is judged apart.
+        own = (each.address for each in block.instructions if each.kind is not Kind.GUARD)
+        lifted = [found for address in own if (found := self._blocks.instruction(address))]
         if fences := [each.address for each in lifted if each.flow in self._fences]:
             self._record.barriers[block.address] = fences
         runs = groupby(lifted, lambda each: each.address if each.flow in _APART else None)

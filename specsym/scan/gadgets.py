@@ -9,6 +9,7 @@ from specsym.core.findings import BranchCounts, Channel, GadgetKind
 from specsym.scan.bearing import Bearing
 from specsym.scan.domain import UNBOUNDED
 from specsym.scan.graph import THROUGH_CONTROL, Node, Trust
+from specsym.scan.masks import Masks
 from specsym.scan.record import Access, Record
 from specsym.scan.steering import SHORT_REACH, Steering
 from specsym.scan.transmits import Transmit, TransmitSearch
@@ -48,9 +49,22 @@ class Gadgets:
         self._branches = {site for site, tested in record.branches.items() if any(n in costs for n in tested)}
         self._steering = Steering(record, costs)
         self._bearing = Bearing(record, costs)
+        self._masks = Masks(record.program, record.image)
+        self._poisoning = self._masks.armed - self._curable()
         self._reads: dict[int, int] = {}
         self._leaks: dict[int, int] = {}
         self._stores: dict[int, int] = {}
+
+    def _curable(self) -> set[tuple[int, int]]:
+        """The armed edges whose poison may not last for the whole window."""
+        blocks, starts = self._record.program.blocks, {}
+        for address, needed in self._masks.cures.items():
+            if not self._windows.is_fenced(
+                blocks[address], address, blocks[address].instructions[needed - 1].address
+            ):
+                starts[address] = needed
+        before = self._windows.edges_before(starts, {branch for branch, _ in self._masks.armed}, set())
+        return {(edge.branch, edge.successor) for edge in before}
 
     def search(self) -> tuple[list[Match], BranchCounts]:
         """The matches, best first."""
@@ -80,6 +94,8 @@ class Gadgets:
             return None
         sharers: set[int] = set()
         before = self._windows.edges_before({block.address: index + 1}, branches, sharers)
+        if access.site in self._masks.masked:
+            before = (edge for edge in before if (edge.branch, edge.successor) not in self._poisoning)
         if not (edges := list(islice(before, self._most_edges))):
             return None
         complete = len(edges) < self._most_edges

@@ -13,10 +13,10 @@ _RELATIVE = re.compile(r"\[[er]ip(?: ([+-]) (\w+))?\]")
 
 
 def _relative(opcode: bytes, address: int, target: int) -> bytes:
-    return opcode + _offset(target - (address + len(opcode) + 4))
+    return opcode + offset(target - (address + len(opcode) + 4))
 
 
-def _offset(distance: int) -> bytes:
+def offset(distance: int) -> bytes:
     if not -(1 << 31) <= distance < 1 << 31:
         raise OutOfReach("the trampoline would be more than 2 GB away")
     return distance.to_bytes(4, "little", signed=True)
@@ -67,7 +67,7 @@ def _move(instruction: Decoded, code: bytes, address: int) -> bytes:
     # Only an immediate can follow the displacement. Reading the result back shows which size it has.
     for immediate in (0, 1, 4, 2):
         end = len(code) - immediate
-        moved = code[: end - 4] + _offset(wanted) + code[end:]
+        moved = code[: end - 4] + offset(wanted) + code[end:]
         if _read(moved) == (text, wanted):
             return moved
     raise OutOfReach(f"the operand of the instruction at {instruction.address:#x} cannot be re-encoded")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from specsym.arch.flow_base import Kind
+from specsym.arch.flow_base import ADDED, Kind
 from specsym.binary.flow.program import Program
 
 
@@ -28,14 +28,14 @@ def _original(program: Program, address: int) -> int:
 def _instructions(program: Program) -> set[tuple[int, int]]:
     """(function, instruction), since code that is cut off from its function may still be found in a gap.
 
-    Without direct jumps and fences, which hardening adds in the name of the instruction that follows.
+    Without direct jumps, fences and masks, which hardening adds in the name of the instruction that follows.
     """
     return {
         (function.address - program.bias, _original(program, instruction.address))
         for function in program.functions.values()
         for block in function.blocks
         for instruction in program.blocks[block].instructions
-        if instruction.kind not in (Kind.JUMP, Kind.BARRIER, Kind.PADDING)
+        if instruction.kind not in (*ADDED, Kind.PADDING)
     }
 
 

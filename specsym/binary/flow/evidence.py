@@ -31,6 +31,9 @@ class Evidence:
         self.mark = self._read_mark()
         start, end = self.mark.trampolines if self.mark else (0, 0)
         self.trampolines = range(start + self.bias, end + self.bias)
+        self.mask_constants = range(
+            ((self.mark and self.mark.constants) or start) + self.bias, start + self.bias
+        )
         self.code = self._read_code()
         """(address, bytes), in order."""
         self.linkage_tables = self._named((".plt", ".iplt"))

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from specsym.arch.flow_base import Decoded, Kind, decoder_for
+from specsym.arch.x86.guards import TEST_STACK, source_of_move
 from specsym.binary.flow.evidence import Evidence
 from specsym.binary.flow.unwind import Frame
 
@@ -18,6 +19,7 @@ class Listing:
         self._starts = [start for start, _ in evidence.code]
         self._static_keys = evidence.static_keys
         self._frames = evidence.frames
+        self._trampolines, self._mask_constants = evidence.trampolines, evidence.mask_constants
         self._frame_starts = [frame.start for frame in evidence.frames]
         self._decoded: dict[int, Decoded] = {}
         self._boundaries: dict[int, frozenset[int]] = {}
@@ -50,8 +52,16 @@ class Listing:
                 # The kernel may flip a jump label at any time, so it goes either way.
                 if target and instruction.kind in (Kind.JUMP, Kind.PADDING):
                     instruction = instruction._replace(kind=Kind.BRANCH, target=target)
+                elif self._mask_constants and self._is_guard(instruction):
+                    instruction = instruction._replace(kind=Kind.GUARD)
                 decoded[instruction.address] = instruction
         return decoded.get(address)
+
+    def _is_guard(self, instruction: Decoded) -> bool:
+        if instruction.address not in self._trampolines:
+            return False
+        code = self.read(instruction.address, instruction.size)
+        return code == TEST_STACK or (source_of_move(code, instruction.address) or 0) in self._mask_constants
 
     def sweep(self, start: int, end: int) -> Iterator[Decoded]:
         """Instruction after instruction, stepping over bytes that are none."""

@@ -23,11 +23,20 @@ class Mark(msgspec.Struct, frozen=True, dict=True):
     fenced: tuple[tuple[int, int], ...]
     """(branch, successor), as in the original."""
     moved: tuple[tuple[int, int], ...]
-    """(address, original address) of each added instruction. A fence or a jump has that of what follows."""
+    """(address, original address) of each added instruction. A fence, mask or jump has that of
+    what follows."""
     replaced: tuple[tuple[int, bytes], ...]
     """(address, original bytes) of all the code that was overwritten."""
     unwind_index: tuple[int, int] | None
     """The address and size of the original `.eh_frame_hdr`."""
+    armed: tuple[tuple[int, int], ...] = ()
+    """The edges that were to get a part in masking, as in the original."""
+    masked: tuple[int, ...] = ()
+    """The instructions that were to be masked."""
+    barred: tuple[int, ...] = ()
+    """Those of them that have a barrier before them instead."""
+    constants: int | None = None
+    """The address of what the masks move into registers. It lies just before the added code."""
     format: int = _FORMAT
 
     @cached_property

@@ -101,6 +101,8 @@ class Program:
     """Functions that a pointer may lead to: exported, or named by data or by a constant in code."""
     pinned: frozenset[int]
     """Every address that control may reach other than from the instruction before. Errs towards more."""
+    exposed: frozenset[int]
+    """Those of them that it may reach other than by one of the blocks' jumps and branches."""
     padding: tuple[range, ...]
     """Filler between blocks, which never runs."""
     executable_bytes: int

@@ -36,6 +36,7 @@ def recover(image: Image) -> Program:
                 jump, tuple(sorted(resolution.targets)), resolution.shape is Shape.BOUNDED
             )
     calls = [block for block in blocks.values() if block.exit in CALL_EXITS]
+    exposed = _exposed(discovery, unknown, pointers) | entries | cold | {block.end for block in calls}
     return Program(
         arch=evidence.arch.name,
         bias=evidence.bias,
@@ -48,7 +49,8 @@ def recover(image: Image) -> Program:
         return_sites={block.end: block.last.address for block in calls if drafts[block.address].targets},
         landing_pads=frozenset(pad for _, _, pad in evidence.call_sites),
         address_taken=frozenset((pointers | evidence.exported) & grouping.functions.keys()),
-        pinned=frozenset(_pinned(discovery, unknown, pointers) | entries | cold | {b.end for b in calls}),
+        pinned=frozenset(exposed | discovery.walk.jumps_from.keys()),
+        exposed=frozenset(exposed),
         padding=tuple(padding),
         executable_bytes=executable,
         covered_bytes=executable - sum(map(len, unknown)),
@@ -83,17 +85,17 @@ def _undecoded(discovery: Discovery, blocks: Iterable[Block]) -> tuple[int, ...]
     return tuple(sorted(address for address in discovery.walk.undecoded if address in reached))
 
 
-def _pinned(discovery: Discovery, unknown: list[range], pointers: set[int]) -> set[int]:
+def _exposed(discovery: Discovery, unknown: list[range], pointers: set[int]) -> set[int]:
     evidence, walk = discovery.evidence, discovery.walk
-    pinned = walk.jumps_from.keys() | evidence.labels | {frame.start for frame in evidence.frames}
-    pinned.update(pad for _, _, pad in evidence.call_sites)
+    exposed = evidence.labels | {frame.start for frame in evidence.frames}
+    exposed.update(pad for _, _, pad in evidence.call_sites)
     # Code that was not reached may still run, and jump or fall into code that was.
     possible = set(pointers)
     for gap in unknown:
-        pinned.update((gap.start, gap.stop))
+        exposed.update((gap.start, gap.stop))
         for instruction in walk.listing.sweep(gap.start, gap.stop):
             possible.update(walk.addresses_formed(instruction))
             if instruction.kind in _DIRECT and instruction.target is not None:
                 possible.add(instruction.target)
     # A number that only happens to look like an address mostly falls inside an instruction.
-    return pinned | {address for address in possible if not discovery.splits_instruction(address)}
+    return exposed | {address for address in possible if not discovery.splits_instruction(address)}

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from specsym.arch import ir
-from specsym.arch.flow_base import Decoded, Kind
+from specsym.arch.flow_base import ADDED, Decoded, Kind
 from specsym.binary.flow.terms import Input, Loaded, Term, Trace, Unknown, substitute, subterms
 from specsym.binary.flow.walk import CALLS, Walk
 
-_NO_EFFECT = (Kind.JUMP, Kind.BARRIER, Kind.PADDING, Kind.INDIRECT_JUMP)
+_NO_EFFECT = (*ADDED, Kind.PADDING, Kind.INDIRECT_JUMP)
 _FURTHEST_DEFINITION = 20_000
 _DEEPEST_DEFINITION = 3
 

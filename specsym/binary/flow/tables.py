@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import islice, pairwise, permutations, product, takewhile
 
-from specsym.arch.flow_base import Decoded, Kind
+from specsym.arch.flow_base import ADDED, Decoded, Kind
 from specsym.binary.flow.slicing import Slice, Slicer
 from specsym.binary.flow.terms import Applied, Input, Loaded, Term, Unknown, parts, substitute, subterms
 from specsym.binary.flow.walk import CALLS, Walk
@@ -142,7 +142,7 @@ class Resolver:
         if so_far.targets and not found.targets:
             found = so_far
         before = [step for step in self._walk.predecessors(path[0].address) if step not in path]
-        length = sum(step.kind not in (Kind.JUMP, Kind.BARRIER) for step in path)
+        length = sum(step.kind not in ADDED for step in path)
         if found.shape is Shape.BOUNDED or length >= _LONGEST_PATH or not 0 < len(before) <= self._budget:
             return found
         self._relying[path[0].address].add(path[-1])

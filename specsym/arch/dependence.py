@@ -1,0 +1,41 @@
+"""Which registers a lifted instruction uses, and for what."""
+
+from collections.abc import Iterator
+
+from specsym.arch.ir import Apply, Dispatch, Environment, Expr, Get, Instruction, Load, Store
+
+
+def _leaves(*expressions: Expr | None) -> Iterator[Get | Load | Environment]:
+    pending, seen = list(expressions), set()
+    while pending:
+        expression = pending.pop()
+        if isinstance(expression, Apply | Dispatch):
+            if expression not in seen:
+                seen.add(expression)
+                pending += expression.operands
+                pending += [expression.selector] if isinstance(expression, Dispatch) else []
+        elif isinstance(expression, Get | Load | Environment):
+            yield expression
+
+
+def slots_deciding(*expressions: Expr) -> set[int] | None:
+    """None if memory or the environment has a say too."""
+    leaves = list(_leaves(*expressions))
+    slots = [leaf.slot for leaf in leaves if isinstance(leaf, Get)]
+    return set(slots) if len(slots) == len(leaves) else None
+
+
+def addresses(instruction: Instruction) -> list[Expr]:
+    return [effect.address for effect in instruction.effects if not isinstance(effect, Environment)]
+
+
+def slots_read(instruction: Instruction) -> set[int]:
+    """Not for a repeated instruction. One that keeps part of a slot reads it."""
+    stored = (effect.value for effect in instruction.effects if isinstance(effect, Store))
+    written = (value for _, value in instruction.writes)
+    leaves = _leaves(*addresses(instruction), *stored, *written, instruction.target, instruction.condition)
+    return {leaf.slot for leaf in leaves if isinstance(leaf, Get)}
+
+
+def only_loads(instruction: Instruction) -> bool:
+    return bool(instruction.effects) and all(isinstance(effect, Load) for effect in instruction.effects)

@@ -1,0 +1,91 @@
+"""Encodes the x86-64 instructions that mask an access on a mispredicted path, and do nothing on any other.
+
+      jae out                     a branch
+      cmovae rsp, [poison]        its edge is armed: on the wrong one, the stack pointer turns negative
+      movzx eax, byte [rsi+rdi]
+      test rsp, rsp
+      cmovs rax, [zero]           what was read is cleared; or, before an access, its address is poisoned
+
+The stack pointer holds the state because no other register is free in compiled code, and it passes through
+calls and returns. Like a barrier's, their effect rests on the processor not predicting a conditional move.
+"""
+
+import struct
+from typing import Final
+
+from specsym.arch.x86.patching import offset
+
+POISON: Final = 0xA5A5 << 48
+"""Negative. No scaled sum of it is a valid address. Its low 48 bits, which some loads go by, are zero."""
+CONSTANTS: Final = struct.pack("<QQ", POISON, 0)
+POISON_AT, ZERO_AT = 0, 8
+TEST_STACK: Final = b"\x48\x85\xe4"
+NEGATIVE: Final = 8
+"""A condition, by its number in the encoding. Each one's opposite differs in the lowest bit."""
+MOVE_SIZE: Final = 8
+
+_REX, _WIDE, _REX_REGISTER, _REX_INDEX, _REX_BASE = 0x40, 8, 4, 2, 1
+# add, or, and, sub, xor and cmp into a register; cmp and test of memory. An even opcode works on bytes.
+_WITH_REGISTER = {0x02, 0x0A, 0x22, 0x2A, 0x32, 0x3A, 0x38, 0x84}
+# cmp and test of memory: (opcode, the extension in the register field).
+_WITH_IMMEDIATE = {(0x80, 7), (0x81, 7), (0x83, 7), (0xF6, 0), (0xF7, 0)}
+_LOADS = {1: b"\x0f\xb6", 2: b"\x0f\xb7", 4: b"\x8b", 8: b"\x8b"}
+
+
+def is_invalid(address: int) -> bool:
+    """A canonical address starts with eight equal bits, even with five levels of page tables."""
+    return address >> 56 not in (0, 0xFF)
+
+
+def conditional_move(condition: int, register: int, source: int, address: int) -> bytes:
+    """Of the eight bytes at `source`."""
+    prefix = _REX | _WIDE | _REX_REGISTER * (register >> 3)
+    opcode = bytes((prefix, 0x0F, 0x40 | condition, (register & 7) << 3 | 5))
+    return opcode + offset(source - address - MOVE_SIZE)
+
+
+def source_of_move(code: bytes, address: int) -> int | None:
+    """If the code starts with a `conditional_move`."""
+    if len(code) < MOVE_SIZE or (code[0] & ~_REX_REGISTER, code[1], code[2] >> 4) != (_REX | _WIDE, 0x0F, 4):
+        return None
+    distance = int.from_bytes(code[4:MOVE_SIZE], "little", signed=True)
+    return address + MOVE_SIZE + distance if code[3] & 0xC7 == 5 else None
+
+
+def condition_of(branch: bytes) -> int | None:
+    """None for a branch that tests no flags, such as `loop`."""
+    bare = branch.lstrip(b"\x2e\x3e\xf2")
+    if len(bare) == 2 and bare[0] >> 4 == 7:
+        return bare[0] & 15
+    return bare[1] & 15 if len(bare) == 6 and (bare[0], bare[1] >> 4) == (0x0F, 8) else None
+
+
+def transfer(condition: int | None, address: int, target: int, *, short: bool) -> bytes:
+    """A branch, or with no condition a jump."""
+    if short:
+        return struct.pack("<Bb", 0xEB if condition is None else 0x70 | condition, target - address - 2)
+    opcode = b"\xe9" if condition is None else bytes((0x0F, 0x80 | condition))
+    return opcode + offset(target - address - len(opcode) - 4)
+
+
+def unfolded(code: bytes, scratch: int) -> tuple[bytes, bytes] | None:
+    """A comparison or sum with memory as two instructions: a load into `scratch`, and the same with that."""
+    narrow = code[:1] if code[0] == 0x66 else b""
+    code = code[len(narrow) :]
+    rex = code[0] if code[0] >> 4 == 4 else 0
+    code = code[bool(rex) :]
+    if len(code) < 2:
+        return None
+    opcode, mode, field, base = code[0], code[1] >> 6, code[1] >> 3 & 7, code[1] & 7
+    has_register = opcode & ~1 in _WITH_REGISTER
+    if not (has_register or (opcode, field) in _WITH_IMMEDIATE) or mode == 3 or (mode, base) == (0, 5):
+        return None
+    size = 1 if not opcode & 1 else 8 if rex & _WIDE else 2 if narrow else 4
+    if size == 1 and has_register and not rex and field >= 4:  # No prefix may stand beside ah to bh.
+        return None
+    immediate = 0 if has_register else 1 if opcode == 0x83 else min(size, 4)
+    end, high, low = len(code) - immediate, scratch >> 3, scratch & 7
+    prefix = _REX | _WIDE * (size == 8) | _REX_REGISTER * high | rex & (_REX_INDEX | _REX_BASE)
+    load = bytes((prefix,)) + _LOADS[size] + bytes((mode << 6 | low << 3 | base,)) + code[2:end]
+    prefix = _REX | rex & (_WIDE | _REX_REGISTER) | _REX_BASE * high
+    return load, narrow + bytes((prefix, opcode, 0xC0 | field << 3 | low)) + code[end:]
