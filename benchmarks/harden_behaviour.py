@@ -1,9 +1,10 @@
 """Fences both edges of every branch in copies of real programs, and compares how they behave.
 
-    python benchmarks/harden_behaviour.py [NAME...]
+    python benchmarks/harden_behaviour.py [--masks] [NAME...]
 
+With --masks, it arms every edge and masks every access instead, in the x86-64 files.
 Needs Debian on x86-64, with gcc, g++, gcc-aarch64-linux-gnu and qemu-user. Exits 1 if a copy behaves
-differently or hides code from recovery, or if less than 99.9% of all the branches were patched.
+differently or hides code from recovery, or if less than 99.9% of all the branches were fenced.
 """
 
 import os
@@ -16,9 +17,13 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from specsym.binary.flow import lost_coverage, recover
+from specsym.arch.flow_base import Kind
+from specsym.arch.x86.guards import TEST_STACK
+from specsym.binary.flow import Program, lost_coverage, recover
+from specsym.binary.image import Image
 from specsym.binary.loading import load
 from specsym.harden import fence_edges, write_output
+from specsym.harden.masks import Masking
 
 FIXTURES = Path(__file__).resolve().parent.parent / "tests" / "harden"
 LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
@@ -146,34 +151,47 @@ def behaviour(folder: Path, workload: str) -> tuple[int, bytes, bytes]:
     return done.returncode, done.stdout, done.stderr
 
 
-def examine(folder: Path, name: str, original: Path, workload: str) -> Outcome:
+def every_mask(image: Image, program: Program) -> Masking:
+    instructions = (each for block in program.blocks.values() for each in block.instructions)
+    plain = (each.address for each in instructions if each.kind is Kind.PLAIN)
+    sites = (address for address in plain if (lifted := image.instruction(address)) and lifted.effects)
+    return Masking(frozenset(program.branch_edges()), frozenset(sites))
+
+
+def examine(folder: Path, name: str, original: Path, workload: str, masks: bool) -> Outcome:
     installed = folder / "installed" / name
     installed.parent.mkdir(exist_ok=True)
     shutil.copy(original, installed)
     expected = behaviour(folder, workload)
 
     started = time.process_time()
-    program = recover(load([str(original)])[0])
+    [image] = load([str(original)])
+    program = recover(image)
     recovered = time.process_time()
     edges = program.branch_edges()
-    result = fence_edges(original, program, edges)
+    result = fence_edges(original, program, *(((), every_mask(image, program)) if masks else (edges,)))
     finished = time.process_time()
     write_output(installed, result.content, original)
-    lost = lost_coverage(program, recover(load([str(installed)])[0]))
+    after = recover(load([str(installed)])[0])
+    unknown = [each.executable_bytes - each.covered_bytes for each in (program, after)]
+    lost = lost_coverage(program, after) or (masks and unknown[1] > unknown[0])
     same = behaviour(folder, workload) == expected
     strip = "aarch64-linux-gnu-strip" if program.arch == "aarch64" else "strip"
     subprocess.run([strip, installed], check=True)
     same = same and behaviour(folder, workload) == expected
 
-    # A control: with traps for fences, the workload must fail, or it never ran the hardened code.
-    fence, trap = (
-        (b"\x9f\x3f\x03\xd5", bytes(4)) if program.arch == "aarch64" else (b"\x0f\xae\xe8", b"\xcc" * 3)
-    )
-    write_output(installed, result.content.replace(fence, trap), original)
+    # A control: with traps for fences or masks, the workload must fail, or it never ran the hardened code.
+    added = b"\x9f\x3f\x03\xd5" if program.arch == "aarch64" else TEST_STACK if masks else b"\x0f\xae\xe8"
+    trap = bytes(4) if program.arch == "aarch64" else b"\xcc" * 3
+    write_output(installed, result.content.replace(added, trap), original)
     exercised = behaviour(folder, workload) != expected
     installed.unlink()
 
-    branches, unpatched = len({b for b, _ in edges}), len({site.edge[0] for site in result.unpatched})
+    places = {branch for branch, _ in edges}
+    branches, unpatched = (
+        len(places),
+        len({site.edge[0] for site in result.unpatched} | places & result.unmasked),
+    )
     faults = {"DIFFERS": not same, "HIDES CODE": lost, "NOT EXERCISED": not exercised}
     verdict = ", ".join(fault for fault, present in faults.items() if present)
     print(
@@ -185,7 +203,8 @@ def examine(folder: Path, name: str, original: Path, workload: str) -> Outcome:
     return Outcome(branches, unpatched, not verdict)
 
 
-def main(names: list[str]) -> int:
+def main(arguments: list[str]) -> int:
+    masks, names = "--masks" in arguments, [name for name in arguments if name != "--masks"]
     if unknown := set(names) - {*PROGRAMS, *SHARED, *BUILT}:
         sys.exit(f"no workload for {', '.join(sorted(unknown))}")
     outcomes = []
@@ -194,6 +213,8 @@ def main(names: list[str]) -> int:
         folder = Path(temporary)
         make_inputs(folder)
         for name in names or (*PROGRAMS, *SHARED, *BUILT):
+            if masks and "aarch64" in name:
+                continue
             if name in BUILT:
                 original, (command, workload) = folder / name, BUILT[name]
                 subprocess.run(f"{command} -o {name}", shell=True, cwd=folder, check=True)
@@ -203,13 +224,13 @@ def main(names: list[str]) -> int:
                 original, workload = Path("/usr/bin") / name, PROGRAMS[name]
             if not original.exists():
                 sys.exit(f"{original} is not installed")
-            outcomes.append(examine(folder, name, original, workload))
+            outcomes.append(examine(folder, name, original, workload, masks))
     branches, unpatched = sum(o.branches for o in outcomes), sum(o.unpatched for o in outcomes)
     sound = sum(outcome.sound for outcome in outcomes)
     print(
         f"{sound} of {len(outcomes)} behave as before; {branches - unpatched} of {branches} branches patched"
     )
-    return int(sound < len(outcomes) or 1 - unpatched / branches < GOAL)
+    return int(sound < len(outcomes) or (1 - unpatched / branches < GOAL and not masks))
 
 
 if __name__ == "__main__":

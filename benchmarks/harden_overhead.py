@@ -24,7 +24,13 @@ from pathlib import Path
 
 PROGRAMS, LIBRARIES = Path("/usr/bin"), Path("/usr/lib/x86_64-linux-gnu")
 GOAL = 1.059
-MODES = {"default": (), "profile": (), "direct": ("--no-control-dependence",), "all": ("--fence", "all")}
+MODES = {
+    "default": (),
+    "profile": (),
+    "direct": ("--no-control-dependence",),
+    "fences": ("--no-masks",),
+    "all": ("--fence", "all"),
+}
 TRAINING_SHARE = 10
 CALLGRIND = [
     "valgrind",
@@ -101,7 +107,7 @@ def harden(original: Path, output: Path, options: tuple[str, ...]) -> dict:
 
 
 def hottest(profile: Path, files: tuple[Path, ...], reports: list[dict]) -> str:
-    """How often the original takes the fenced edges, by callgrind's counts."""
+    """How often the original comes to a fence, an armed edge and a mask, by callgrind's counts."""
     ran, taken, file, previous = Counter(), Counter(), "", ""
     for line in profile.read_text().splitlines():
         if line.startswith("ob="):
@@ -113,14 +119,26 @@ def hottest(profile: Path, files: tuple[Path, ...], reports: list[dict]) -> str:
             else:
                 ran[file, int(address, 16)] += int(cost[0])
         previous = line
-    fenced = Counter()
+
+    def runs(file: str, edge: dict) -> int:
+        key = file, edge["branch"]["address"]
+        return taken[key] if edge["taken"] else ran[key] - taken[key]
+
+    fenced, armed, masked = Counter(), 0, 0
     for path, report in zip(files, reports, strict=True):
         for fence in report["fences"]:
-            key = path.name, fence["branch"]["address"]
-            fenced[key] += taken[key] if fence["taken"] else ran[key] - taken[key]
-    total = fenced.total()
+            fenced[path.name, fence["branch"]["address"]] += runs(path.name, fence)
+        armed += sum(runs(path.name, edge) for edge in report["armed"])
+        for mask in report["masks"]:
+            key = path.name, mask["place"]["address"]
+            fenced[key] += ran[key] * mask["barrier"]
+            masked += ran[key] * (not mask["barrier"])
+    total, thousands = fenced.total(), ran.total() / 1000
     shares = (f"{name} {at:#x} {count / total:.0%}" for (name, at), count in fenced.most_common(6) if count)
-    return f"{1000 * total / ran.total():.1f} fences in 1,000 instructions: {', '.join(shares)}"
+    return (
+        f"in 1,000 instructions, {armed / thousands:.0f} armed edges, {masked / thousands:.0f} masks"
+        f" and {total / thousands:.1f} fences: {', '.join(shares)}"
+    )
 
 
 def measure(name: str, folder: Path, pairs: int, modes: list[str]) -> tuple[dict[str, float], bool]:

@@ -118,7 +118,7 @@ def plan_scans(paths: Sequence[str], options: Options, own: ScanOptions) -> Scan
     )
     budget = None
     if own.confirm:
-        request = replace(request, most_edges=MOST_EDGES)
+        request = replace(request, most_edges=MOST_EDGES, transmit_effort=3 * MOST_EDGES)
         budget = replace(options.budget(), timeout=options.timeout or _CHECK_SECONDS)
     sources = _sources_of_each(images, words(own.source))
     jobs = [

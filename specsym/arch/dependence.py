@@ -1,6 +1,6 @@
 """Which registers a lifted instruction uses, and for what."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from specsym.arch.ir import Apply, Dispatch, Environment, Expr, Get, Instruction, Load, Store
 
@@ -29,10 +29,13 @@ def addresses(instruction: Instruction) -> list[Expr]:
     return [effect.address for effect in instruction.effects if not isinstance(effect, Environment)]
 
 
-def slots_read(instruction: Instruction) -> set[int]:
-    """Not for a repeated instruction. One that keeps part of a slot reads it."""
+def slots_read(instruction: Instruction, *, except_for: Set[int] = frozenset()) -> set[int]:
+    """Less what only goes into the slots of `except_for`. Not for a repeated instruction.
+
+    To keep part of a slot is to read it.
+    """
     stored = (effect.value for effect in instruction.effects if isinstance(effect, Store))
-    written = (value for _, value in instruction.writes)
+    written = (value for slot, value in instruction.writes if slot not in except_for)
     leaves = _leaves(*addresses(instruction), *stored, *written, instruction.target, instruction.condition)
     return {leaf.slot for leaf in leaves if isinstance(leaf, Get)}
 

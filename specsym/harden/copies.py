@@ -21,6 +21,7 @@ from specsym.harden.masks import Masker, Masking
 from specsym.harden.mobility import NO_WAY_ON, Mobility
 from specsym.harden.moving import Move
 from specsym.harden.trampolines import Edge
+from specsym.harden.unwinding import Frames
 
 _ALIGNMENT: Final = 16
 _FENCE: Final = -1
@@ -37,6 +38,7 @@ class Copies:
         file: Elf,
         program: Program,
         mobility: Mobility,
+        frames: Frames,
         start: int,
         constants: int,
         masking: Masking,
@@ -49,14 +51,13 @@ class Copies:
         self._fenced = {(branch + bias, successor + bias) for branch, successor in fenced}
         self._sites = {site + bias for site in masking.sites}
         places = self._sites | {branch for branch, _ in self._armed}
-        functions = {function for place in places if (function := program.function_at(place))}
-        self.move = move = Move(program, mobility, self._read, functions, self._sites)
+        self.move = move = Move(program, mobility, self._read, frames, places)
         self._masker = Masker(program, self._read, self._sites, self._constants)
         self._layout = layout = Layout(start + bias)
 
         own = {each.address for block in move.blocks for each in block.instructions}
-        self._copied = move.moved.keys() | self._sites & own
-        """With the sites that stay, each of which has a fence on the copy's way back to it."""
+        self._copied = move.moved.keys() | (self._sites & own) - move.entered
+        """With the sites that stay but that only the copy leads to. Each gets a fence on the way."""
         self._in_line = self._choose_in_line()
         self._aside: dict[Label, _Guard] = {}
         """Guards of taken edges that are still to be written, each with a jump to its target."""
@@ -71,10 +72,17 @@ class Copies:
             self.code = layout.finish()
         except OutOfReach as error:
             raise TargetError(f"{error}; pass --no-masks") from error
-        self.barred = sorted(site - bias for site in self._masker.barred | self._copied - move.moved.keys())
+        self.barred = sorted(site - bias for site in self._masker.barred)
         self.rows = [(address - bias, size, original - bias) for address, size, original in layout.rows]
         self.writes = {gap.start - bias: PATCHER.trap * len(gap) for gap in move.vacated()}
-        self.writes |= {at - bias: PATCHER.jump(at, layout.labels[Label(at)]) for at in move.entries}
+        for entry in move.entries:
+            slot = move.slots.get(entry, entry)
+            self.writes[entry - bias] = guards.transfer(None, entry, slot, short=True)
+            self.writes[slot - bias] = PATCHER.jump(slot, layout.labels[Label(entry)])
+        self.slots = [(slot - bias, PATCHER.jump_size, entry - bias) for entry, slot in move.slots.items()]
+        """(address, size, original address) of each jump that a hop leads to."""
+        self.left_out = sorted(place - bias for place in places - self._copied)
+        """The branches and sites that could not be moved, and so have no guard."""
 
     def _read(self, instruction: Decoded) -> bytes:
         return self._file.read(instruction.address - self._bias, instruction.size)
@@ -131,8 +139,10 @@ class Copies:
         self._arrive(run[0].address)
         following = last.address + last.size
         self._falling = None if last.kind in NO_WAY_ON else (following, None)
-        if last.address not in self.move.moved:
+        if last.address in self._sites and (last.target is not None or last.address not in self.move.moved):
             layout.add(PATCHER.fence[0], last.address)
+            self._masker.barred.add(last.address)
+        if last.address not in self.move.moved:
             layout.transfer(None, last.address, last.address)
             self._falling = None
         elif last.target is None:

@@ -78,8 +78,9 @@ class Liveness:
         for instruction in block.instructions:
             if instruction.address >= start:
                 lifted = self._lift(instruction.address)
-                if lifted.flow not in _UNDERSTOOD or not slots.isdisjoint(slots_read(lifted)):
+                if lifted.flow not in _UNDERSTOOD or slots & slots_read(lifted, except_for=slots):
                     return False
-                if slots <= {slot for slot, _ in lifted.writes}:
+                # A shift by cl keeps the flags if cl is zero: it neither needs them nor overwrites them.
+                if slots <= {slot for slot, _ in lifted.writes} and not slots & slots_read(lifted):
                     return True
         return None

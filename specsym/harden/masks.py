@@ -4,18 +4,17 @@ Clearing what a read yields is cheapest, as the read need not wait for the branc
 address comes next. A barrier before the site is the last resort.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Final, NamedTuple
 
 from specsym.arch.dependence import addresses, only_loads, slots_deciding
 from specsym.arch.flow_base import Decoded
-from specsym.arch.interpret import evaluate
 from specsym.arch.ir import Flow, Instruction
 from specsym.arch.x86 import guards
 from specsym.arch.x86.patching import PATCHER
+from specsym.arch.x86.poison import Poisoned
 from specsym.arch.x86.registers import SP
 from specsym.arch.x86_64 import ARCH
 from specsym.binary.flow import Program
@@ -36,7 +35,7 @@ NO_MASKS: Final = Masking()
 
 @dataclass
 class _Plan:
-    poisoned: defaultdict[int, set[int]] = field(default_factory=lambda: defaultdict(set))
+    poisoned: dict[int, set[int]] = field(default_factory=dict)
     """By the address of the instruction that the masks come before, their registers."""
     cleared: dict[int, int] = field(default_factory=dict)
     """The register that is cleared after an instruction."""
@@ -73,7 +72,7 @@ class Masker:
 
         for instruction in run:
             address, code = instruction.address, self._read(instruction)
-            for register in sorted(plan.poisoned[address]):
+            for register in sorted(plan.poisoned.get(address, ())):
                 mask(register, guards.POISON_AT, address)
             if address in plan.fenced:
                 layout.add(PATCHER.fence[0], address)
@@ -90,32 +89,26 @@ class Masker:
                 mask(plan.cleared[address], guards.ZERO_AT, address + instruction.size)
 
     def _plan(self, run: Sequence[Decoded]) -> _Plan:
-        plan, poisoned = _Plan(), set[int]()
-        if self._sites.isdisjoint(each.address for each in run):
-            return plan
+        plan = _Plan()
         for index, instruction in enumerate(run):
-            address, lifted = instruction.address, self._lift(instruction.address)
-            if address in self._sites:
-                needed = _registers_to_poison(lifted)
-                if needed is not None and (needed <= poisoned or self._clears(instruction, plan)):
-                    pass
-                elif needed is not None and (place := self._place(run[: index + 1], needed)):
-                    plan.poisoned[place] |= needed - poisoned
-                    poisoned |= needed
-                else:
-                    plan.fenced.add(address)
-                    self.barred.update(each.address for each in run[index:] if each.address in self._sites)
-                    break
-            poisoned -= {*_written(lifted), plan.unfolded.get(address)}
-            if lifted.flow is not Flow.NEXT:
-                poisoned.clear()
+            if instruction.address not in self._sites:
+                continue
+            leading_up = [self._lift(each.address) for each in run[: index + 1]]
+            if not (
+                _is_spoilt(leading_up, plan)
+                or self._clears(instruction, plan)
+                or self._spoils(leading_up, plan)
+            ):
+                plan.fenced.add(instruction.address)
+                self.barred.update(each.address for each in run[index:] if each.address in self._sites)
+                break
         return plan
 
     def _clears(self, instruction: Decoded, plan: _Plan) -> bool:
         """Plans to clear what the instruction reads, if that can be done."""
         address, lifted = instruction.address, self._lift(instruction.address)
         results = _written(lifted) - FLAGS
-        if not only_loads(lifted) or SP in results:
+        if lifted.flow is not Flow.NEXT or not only_loads(lifted) or SP in results:
             return False
         is_single = len(results) == 1 and results <= GENERAL
         if is_single and self._liveness.are_flags_dead(address + instruction.size):
@@ -127,28 +120,41 @@ class Masker:
             plan.unfolded[address] = scratch
         return address in plan.unfolded
 
-    def _place(self, leading_up: Sequence[Decoded], registers: Set[int]) -> int | None:
-        """The last instruction before which the flags are free, and the registers have their final values."""
+    def _spoils(self, leading_up: Sequence[Instruction], plan: _Plan) -> bool:
+        """Plans to poison what the last one's address is made of, as late as the flags are free for that."""
+        site = leading_up[-1]
+        needed = slots_deciding(*addresses(site), *(value for slot, value in site.writes if slot == SP))
         for instruction in reversed(leading_up):
-            lifted = self._lift(instruction.address)
-            is_site = instruction is leading_up[-1]
-            if not is_site and (lifted.flow is not Flow.NEXT or registers & _written(lifted)):
-                return None
+            if needed is not None and instruction is not site:
+                made = slots_deciding(*(value for slot, value in instruction.writes if slot in needed))
+                needed = None if made is None else needed - _written(instruction) | made
+            if needed is None or not needed <= GENERAL:
+                return False
             if self._liveness.are_flags_dead(instruction.address):
-                return instruction.address
-        return None
+                before = plan.poisoned.get(instruction.address, set())
+                trial = replace(plan, poisoned={**plan.poisoned, instruction.address: before | needed - {SP}})
+                # More poison must not make an earlier site's address valid again.
+                sites = [
+                    at
+                    for at, each in enumerate(leading_up)
+                    if each is site or _is_spoilt(leading_up[: at + 1], plan)
+                ]
+                if all(_is_spoilt(leading_up[: at + 1], trial) for at in sites):
+                    plan.poisoned = trial.poisoned
+                    return True
+        return False
 
 
 def _written(instruction: Instruction) -> set[int]:
     return {slot for slot, _ in instruction.writes}
 
 
-def _registers_to_poison(site: Instruction) -> set[int] | None:
-    """None if no poison would make each of its addresses invalid, and keep the stack pointer negative."""
-    stack = [value for slot, value in site.writes if slot == SP]
-    slots = slots_deciding(*addresses(site), *stack)
-    if site.flow is not Flow.NEXT or slots is None or not slots <= GENERAL:
-        return None
-    registers = [guards.POISON] * len(GENERAL)
-    faults = all(guards.is_invalid(evaluate(address, registers)) for address in addresses(site))
-    return slots - {SP} if faults and all(evaluate(value, registers) >> 63 for value in stack) else None
+def _is_spoilt(leading_up: Sequence[Instruction], plan: _Plan) -> bool:
+    """Whether the plan makes each address of the last instruction invalid, and keeps the poison."""
+    poisoned = Poisoned()
+    for instruction in leading_up:
+        poisoned.known.update(dict.fromkeys(plan.poisoned.get(instruction.address, ()), guards.POISON))
+        faults = poisoned.faults(instruction)
+        poisoned.run(instruction)
+        poisoned.known.pop(plan.unfolded.get(instruction.address, -1), None)
+    return faults and poisoned.lasts

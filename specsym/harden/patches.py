@@ -33,7 +33,7 @@ class Patches:
         self.slots: list[tuple[int, int, int]] = []
         """(address, size, original address) of each jump that a hop leads to."""
         self._file, self._patcher, self._bias = file, patcher, program.bias
-        copied, vacated = (move.moved.keys(), list(move.vacated())) if move else (set(), [])
+        copied, vacated = (move.moved.keys(), move.vacated()) if move else (set(), [])
         self._planner = planner = Planner(program, mobility, patcher, frames, copied, vacated)
 
         self._wanted: dict[int, set[Edge]] = {}

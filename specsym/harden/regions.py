@@ -127,12 +127,10 @@ class Planner:
     def _find_slot(self, region: Region) -> int | None:
         origin = region.start + HOP_SIZE
         reach = range(origin + HOP_REACH.start, origin + HOP_REACH.stop)
-        rules = self._frames.rules_at(region.start - self._program.bias)
+        bias = self._program.bias
 
         def suits(slot: int) -> bool:
-            """A signal may arrive at the slot, and is unwound by the rules in force there."""
-            there = self._frames.rules_at(slot - self._program.bias)
-            return slot in reach and (rules is None or there is None or there == rules)
+            return slot in reach and self._frames.unwinds_alike(region.start - bias, slot - bias)
 
         return self._padding_slot(reach, suits) or self._spare_slot(region, reach, suits)
 

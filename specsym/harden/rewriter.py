@@ -40,6 +40,8 @@ class Hardened:
     address_map: Mapping[int, int]
     """The original address of each added instruction, both as `objdump` shows them. Nothing else moves."""
     unpatched: tuple[Unpatched, ...]
+    unmasked: frozenset[int] = frozenset()
+    """The branches that could not be armed and the sites that could not be masked, as they were asked for."""
 
 
 def fence_edges(path: Path, program: Program, edges: Iterable[Edge], masking: Masking = NO_MASKS) -> Hardened:
@@ -96,6 +98,7 @@ def _fence(content: bytes, program: Program, edges: list[Edge], masking: Masking
     asked = {edge: (original(edge[0]), original(edge[1])) for edge in edges}
     wanted, fenced = set(asked.values()), set(old.fenced if old else ())
     had = Masking(frozenset(old.armed), frozenset(old.masked)) if old else NO_MASKS
+    places = masking.sites | {branch for branch, _ in masking.edges}
     masking = Masking(
         had.edges | {(original(branch), original(successor)) for branch, successor in masking.edges},
         had.sites | set(map(original, masking.sites)),
@@ -109,7 +112,8 @@ def _fence(content: bytes, program: Program, edges: list[Edge], masking: Masking
         if set(new.fenced) != fenced or masking != had:
             content, mark = rewritten, new
     unpatched = tuple(Unpatched(edge, refused[own]) for edge, own in asked.items() if own in refused)
-    return Hardened(content, mark.address_map if mark else {}, unpatched)
+    unmasked = frozenset(place for place in places if mark and original(place) in mark.unmasked)
+    return Hardened(content, mark.address_map if mark else {}, unpatched, unmasked)
 
 
 def _rewrite(
@@ -121,6 +125,9 @@ def _rewrite(
         # Start again from the original code, so that trampolines never lead to trampolines.
         for address, code in old.replaced:
             file.write(address, code)
+        # What the old trampolines jump to would count as entered from unknown code.
+        if size := old.trampolines[1] - old.trampolines[0]:
+            file.write(old.trampolines[0], bytes(size))
         program = _recover_content(bytes(file.data))
         digest, index = old.original_sha256, old.unwind_index
     else:
@@ -139,12 +146,12 @@ def _rewrite(
         constants = segment.add(b".masks", CONSTANTS, _CODE_ALIGNMENT)
     start = segment.next_address(_CODE_ALIGNMENT)
     if constants:
-        copies = Copies(source, program, mobility, start, constants, masking, edges)
+        copies = Copies(source, program, mobility, frames, start, constants, masking, edges)
     code, rows, writes = (copies.code, copies.rows, copies.writes) if copies else (b"", [], {})
     patches = Patches(
         source, program, mobility, frames, start + len(code), edges, copies.move if copies else None
     )
-    rows = [*rows, *patches.trampolines.rows]
+    rows, slots = [*rows, *patches.trampolines.rows], [*patches.slots, *(copies.slots if copies else ())]
 
     # A patch may use the room that a copy left.
     changes = [*writes.items(), *patches.writes.items()]
@@ -153,7 +160,7 @@ def _rewrite(
     replaced = tuple((span.start, source.read(span.start, len(span))) for span in _spans(changes))
     segment.add(b".text", code + patches.trampolines.code, _CODE_ALIGNMENT, elf.SHF_EXECINSTR)
     if frames.frames:
-        bare_slots = sorted(slot for slot in patches.slots if frames.rules_at(slot[0]) is None)
+        bare_slots = sorted(slot for slot in slots if frames.rules_at(slot[0]) is None)
         described, entries = unwinding.describe(patcher, segment.next_address(8), [*bare_slots, *rows])
         segment.add(b".eh_frame", described, 8)
         table = unwinding.build_index(segment.next_address(4), frames, entries)
@@ -162,12 +169,13 @@ def _rewrite(
         original_sha256=digest,
         trampolines=(start, patches.trampolines.end),
         fenced=tuple(sorted(edges - patches.refused.keys())),
-        moved=tuple((new, was) for new, _, was in sorted(patches.slots + rows)),
+        moved=tuple((new, was) for new, _, was in sorted(slots + rows)),
         replaced=replaced,
         unwind_index=index,
         armed=tuple(sorted(masking.edges)),
         masked=tuple(sorted(masking.sites)),
         barred=tuple(copies.barred if copies else ()),
+        unmasked=tuple(copies.left_out if copies else ()),
         constants=constants,
     )
     return segment.close(msgspec.msgpack.encode(mark)), mark, patches.refused

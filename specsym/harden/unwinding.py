@@ -118,6 +118,11 @@ class Frames:
         rows = self._rows[index]
         return rows[bisect_right(rows, address, key=lambda row: row[0]) - 1][1]
 
+    def unwinds_alike(self, start: int, slot: int) -> bool:
+        """Whether a hop may lead there. A signal may arrive at the slot, and is unwound by its rules."""
+        here, there = self.rules_at(start), self.rules_at(slot)
+        return here is None or there is None or here == there
+
 
 def describe(
     patcher: Patcher, address: int, instructions: Iterable[tuple[int, int, int]]

@@ -43,8 +43,10 @@ def _cheapest(build: Build, exposures: Set[Exposure], policy: Policy) -> Attempt
     maskable = _by_function(build, exposures) if policy.masks else {}
     hot = build.masked_functions() if policy.masks else set()
     unpatchable: set[Edge] = set()
+    unmaskable: set[int] = set()
     while True:
         masked = {exposure for function in hot for exposure in maskable.get(function, ())}
+        masked = {each for each in masked if unmaskable.isdisjoint((each.branch, each.transmit))}
         rest = exposures - masked
         edges = set(
             place_fences(program, rest, policy.window, profile=counts, unpatchable=unpatchable, hot=hot)
@@ -57,9 +59,10 @@ def _cheapest(build: Build, exposures: Set[Exposure], policy: Policy) -> Attempt
         )
         result = build.fenced(edges, masking)
         refused = {site.edge for site in result.unpatched}
-        if refused <= unpatchable:
+        if refused <= unpatchable and result.unmasked <= unmaskable:
             return edges, result
         unpatchable |= refused
+        unmaskable |= result.unmasked
 
 
 def _by_function(build: Build, exposures: Set[Exposure]) -> dict[int, set[Exposure]]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Final
 
 from specsym.core.errors import TargetError
 from specsym.core.findings import Finding, FunctionReport, Gadget, GadgetKind, Status, Verdict
@@ -15,6 +16,9 @@ from specsym.repair.results import Scope
 from specsym.repair.survey import Survey, execution_for, stop_if_interrupted
 from specsym.scan.results import Scan
 from specsym.scan.sources import function_symbol
+
+_ALL_EDGES: Final = 4096
+_A_GLANCE: Final = 16
 
 type Judge = Callable[[Scan], Sequence[Finding | None]]
 """For each of the target's candidates: a proven leak, the candidate still, or None if it is cleared."""
@@ -33,6 +37,9 @@ class ScanSurveyor:
     def __call__(self, build: Build) -> Survey:
         """Fences only take paths away, so what was cleared in the target is not judged again."""
         job = replace(self.job, image=ImageHandle(build.image))
+        if build is not build.target:
+            # Few edges are left, and listing them all saves a round. A draft's transmits are not reported.
+            job = replace(job, request=replace(job.request, most_edges=_ALL_EDGES, transmit_effort=_A_GLANCE))
         [scan] = run_jobs([job], execution_for(build, self.execution), self.progress)
         stop_if_interrupted([job.causes(scan)])
         if scan.summary.scan is None:

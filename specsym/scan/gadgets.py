@@ -16,7 +16,6 @@ from specsym.scan.transmits import Transmit, TransmitSearch
 from specsym.scan.windows import Edge, Windows
 
 _MOST_CHECKS: Final = 64
-_BLOCKS_AN_EDGE: Final = 3
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,8 @@ class Match:
 
 
 class Gadgets:
-    def __init__(self, record: Record, window: int, most_edges: int) -> None:
-        self._most_edges = most_edges
+    def __init__(self, record: Record, window: int, most_edges: int, transmit_effort: int) -> None:
+        self._most_edges, self._transmit_effort = most_edges, transmit_effort
         self._record = record
         self._window = window
         self._windows = Windows(record, window)
@@ -108,7 +107,7 @@ class Gadgets:
             kind = self._store_kind(access)
         else:
             # A short search that finds none has not shown that there is none.
-            for effort in (_BLOCKS_AN_EDGE * self._most_edges, sys.maxsize):
+            for effort in (self._transmit_effort, sys.maxsize):
                 search = TransmitSearch(self._record, self._windows, access.site, block, index, effort)
                 transmits = search.run(access.value, self._window - edges[0].distance)
                 if transmits or search.complete:

@@ -6,15 +6,15 @@ leaves, and with every other register unknown.
 
 from functools import cached_property
 
-from specsym.arch.dependence import addresses, only_loads, slots_deciding
+from specsym.arch.dependence import only_loads
 from specsym.arch.flow_base import Kind
 from specsym.arch.interpret import evaluate
 from specsym.arch.ir import Apply, Expr, Flow, Get, Instruction, Load
-from specsym.arch.x86.guards import POISON, is_invalid
+from specsym.arch.x86.guards import POISON
+from specsym.arch.x86.poison import Poisoned
+from specsym.arch.x86.registers import SP
 from specsym.binary.flow import Block, Program
 from specsym.binary.image import Image
-
-_NEGATIVE = 1 << 63
 
 
 class Masks:
@@ -24,7 +24,6 @@ class Masks:
         self.cures: dict[int, int] = {}
         """The blocks that may make it valid again, as `leave` does, and how many instructions that takes."""
         self._program, self._image = program, image
-        self._stack = image.arch.convention.stack_pointer
         blocks = program.blocks.values()
         if program.mark and any(each.kind is Kind.GUARD for block in blocks for each in block.instructions):
             for block in blocks:
@@ -44,7 +43,7 @@ class Masks:
             return False
         slot, condition, value = choice
         own = self._lift(branch.address).condition
-        if (slot, value) != (self._stack, POISON) or own is None:
+        if (slot, value) != (SP, POISON) or own is None:
             return False
         is_taken = edge[1] == branch.target
         return all(
@@ -78,47 +77,30 @@ class Masks:
         return None
 
     def _run(self, block: Block) -> None:
-        known = {self._stack: POISON}
-        read, uncleared = 0, set[int]()
+        state = Poisoned()
+        read, yielded = None, set[int]()
         for index, each in enumerate(block.instructions):
             lifted = self._lift(each.address)
-            if each.kind is not Kind.GUARD:
-                read, uncleared = 0, set()
-                if lifted.flow is Flow.NEXT and lifted.effects:
-                    if all(self._faults(address, known) for address in addresses(lifted)):
-                        self.masked.add(each.address)
-                    elif only_loads(lifted):
-                        read, uncleared = each.address, {slot for slot, _ in lifted.writes}
-            self._step(lifted, known, is_guard=each.kind is Kind.GUARD)
-            if known.get(self._stack, 0) < _NEGATIVE:
+            if each.kind is Kind.GUARD:
+                self._guard(lifted, state)
+                if read is not None and yielded <= state.known.keys():
+                    self.masked.add(read)
+            else:
+                if lifted.effects and state.faults(lifted):
+                    self.masked.add(each.address)
+                is_read = lifted.flow is Flow.NEXT and only_loads(lifted)
+                read, yielded = each.address if is_read else None, {slot for slot, _ in lifted.writes}
+                state.run(lifted)
+            if not state.lasts:
                 self.cures[block.address] = index + 1
                 return
-            if read and each.kind is Kind.GUARD and uncleared <= known.keys():
-                self.masked.add(read)
 
-    def _step(self, lifted: Instruction, known: dict[int, int], *, is_guard: bool) -> None:
-        if is_guard and (choice := self._choice(lifted)):
+    def _guard(self, guard: Instruction, state: Poisoned) -> None:
+        if choice := self._choice(guard):
             slot, condition, value = choice
-            if self._value(condition, known):
-                known[slot] = value
-            elif known.get(slot) != value and slot != self._stack:
-                known.pop(slot, None)
-            return
-        results = [(slot, self._value(value, known)) for slot, value in lifted.writes]
-        if lifted.flow is not Flow.NEXT:
-            results += [(slot, None) for slot in known if slot != self._stack]
-        for slot, result in results:
-            if result is None:
-                known.pop(slot, None)
-            else:
-                known[slot] = result
-
-    def _faults(self, address: Expr, known: dict[int, int]) -> bool:
-        value = self._value(address, known)
-        return value is not None and is_invalid(value)
-
-    def _value(self, expression: Expr, known: dict[int, int]) -> int | None:
-        slots = slots_deciding(expression)
-        if slots is None or not slots <= known.keys():
-            return None
-        return evaluate(expression, [known.get(slot, 0) for slot in range(max(slots, default=0) + 1)])
+            if state.value(condition):
+                state.known[slot] = value
+            elif (slot, value) != (SP, POISON):
+                state.known.pop(slot, None)
+        else:
+            state.run(guard)

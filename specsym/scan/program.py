@@ -25,6 +25,8 @@ class ScanRequest:
     control_dependence: bool = True
     most_edges: int = 64
     """How many of the nearest edges each candidate lists. In dense code thousands lead to one read."""
+    transmit_effort: int = 192
+    """How many blocks are searched for a read's transmits. The search goes on if they hold none."""
 
 
 def scan_image(
@@ -42,7 +44,9 @@ def scan_image(
             FunctionRun(record, sources, request.model, function).run()
     record.memory.globals.landmarks = sorted(record.landmarks)
     sources.solve()
-    matches, counts = Gadgets(record, request.model.window, request.most_edges).search()
+    matches, counts = Gadgets(
+        record, request.model.window, request.most_edges, request.transmit_effort
+    ).search()
     return describe(record, sources, matches, counts)
 
 

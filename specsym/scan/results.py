@@ -61,7 +61,7 @@ class Candidate:
     entries: tuple[int, ...]
     """The functions that, between them, hold all of those windows. The likeliest to show a leak is first."""
     complete: bool
-    """Whether these lists are whole. If not, raise `ScanRequest.most_edges`."""
+    """Whether these lists are whole. If not, raise the limits of the `ScanRequest`."""
 
 
 @dataclass(frozen=True)

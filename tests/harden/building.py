@@ -3,9 +3,11 @@
 import subprocess
 from pathlib import Path
 
+from specsym.arch.flow_base import Kind
 from specsym.binary.flow import lost_coverage, recover
 from specsym.binary.loading import load
 from specsym.harden import fence_edges, write_output
+from specsym.harden.masks import Masking
 from tests.support import require_file, require_program
 
 HERE = Path(__file__).parent
@@ -67,4 +69,26 @@ def harden(path, choose=lambda program: program.branch_edges()):
 
     fenced = {tuple(map(original, edge)) for edge in after.branch_edges() if is_fenced(image, edge[1])}
     assert fenced == set(edges) - {site.edge for site in result.unpatched}
+    return copy, result
+
+
+def every_mask(image, program):
+    """Each edge and each access, which is far more than a scan would ask for."""
+    instructions = (each for block in program.blocks.values() for each in block.instructions)
+    plain = (each.address for each in instructions if each.kind is Kind.PLAIN)
+    sites = (address for address in plain if image.instruction(address).effects)
+    return Masking(frozenset(program.branch_edges()), frozenset(sites))
+
+
+def mask(path, choose=every_mask, fences=lambda program: ()):
+    """Also checks that recovery lost nothing."""
+    [image] = load([str(path)])
+    before = recover(image)
+    result = fence_edges(path, before, fences(before), choose(image, before))
+    copy = path.with_name(path.name + "-masked")
+    write_output(copy, result.content, path)
+    after = recovered(copy)
+    assert not lost_coverage(before, after)
+    assert after.functions.keys() == before.functions.keys()
+    assert after.executable_bytes - after.covered_bytes == before.executable_bytes - before.covered_bytes
     return copy, result

@@ -32,11 +32,6 @@ _WITH_IMMEDIATE = {(0x80, 7), (0x81, 7), (0x83, 7), (0xF6, 0), (0xF7, 0)}
 _LOADS = {1: b"\x0f\xb6", 2: b"\x0f\xb7", 4: b"\x8b", 8: b"\x8b"}
 
 
-def is_invalid(address: int) -> bool:
-    """A canonical address starts with eight equal bits, even with five levels of page tables."""
-    return address >> 56 not in (0, 0xFF)
-
-
 def conditional_move(condition: int, register: int, source: int, address: int) -> bytes:
     """Of the eight bytes at `source`."""
     prefix = _REX | _WIDE | _REX_REGISTER * (register >> 3)

@@ -35,6 +35,8 @@ class Mark(msgspec.Struct, frozen=True, dict=True):
     """The instructions that were to be masked."""
     barred: tuple[int, ...] = ()
     """Those of them that have a barrier before them instead."""
+    unmasked: tuple[int, ...] = ()
+    """Those of them, and the armed branches, that have neither."""
     constants: int | None = None
     """The address of what the masks move into registers. It lies just before the added code."""
     format: int = _FORMAT

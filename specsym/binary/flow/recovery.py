@@ -52,6 +52,7 @@ def recover(image: Image) -> Program:
         pinned=frozenset(exposed | discovery.walk.jumps_from.keys()),
         exposed=frozenset(exposed),
         padding=tuple(padding),
+        linkage_tables=tuple(evidence.linkage_tables),
         executable_bytes=executable,
         covered_bytes=executable - sum(map(len, unknown)),
         mark=evidence.mark,

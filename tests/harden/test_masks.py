@@ -1,0 +1,277 @@
+"""Masks keep a program's behaviour, close its leaks, and count for the scan only if they are whole."""
+
+import ctypes
+import re
+import struct
+from itertools import product
+from pathlib import Path
+
+import pytest
+
+from specsym.arch.x86 import guards
+from specsym.binary.loading import load
+from specsym.harden import Exposure, fence_edges, read_mark, write_output
+from specsym.harden.heat import masking_for
+from specsym.harden.masks import Masking
+from specsym.scan.program import ScanRequest, scan_image
+from tests.cli.running import report_of, specsym, verdicts
+from tests.harden.building import HERE, every_mask, gcc, mask, output, recovered, run, symbols
+from tests.harden.test_rewriter import PITFALLS
+from tests.support import require_program
+
+# By hand, from masked.S: each function's results for the indices 2, 5 and 99.
+RESULTS = {
+    **dict.fromkeys(("cleared", "hoisted", "busy", "vector", "returned", "flagged", "cramped"), (3, 6, 0)),
+    **dict.fromkeys(("compared", "crowded"), (1, 0, 0)),
+    "stored": (5, 5, 0),
+}
+# By hand, from looping.c: table[0] is 1, and the 16 entries add up to 136.
+LOOPING = "1\n136\n"
+
+
+def as_scanned(image, program):
+    candidates = scan_image(image, ScanRequest(), program=program).candidates
+    exposures = {Exposure(*edge, each.access) for each in candidates for edge in each.edges}
+    return masking_for(program, exposures, 256, image.instruction)
+
+
+def flagged(path):
+    return {candidate.function for candidate in scan_image(load([str(path)])[0], ScanRequest()).candidates}
+
+
+def listing(path, *options):
+    text = output("objdump", "-d", "-Mintel", "--no-show-raw-insn", *options, path)
+    return {int(address, 16): code for address, code in re.findall(r"^ +(\w+):\t(.*)", text, re.M)}
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    return gcc(tmp_path_factory.mktemp("masked") / "libcases.so", "-shared", HERE / "masked.S")
+
+
+@pytest.fixture(scope="module")
+def masked(library):
+    return mask(library, as_scanned)[0]
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_the_solver_finds_the_leak_and_then_none(library, masked, name):
+    assert verdicts(f"check {library} -f {name}") == [(name, "leak")]
+    assert verdicts(f"check {masked} -f {name}") == [(name, "secure")]
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_results_stay(library, masked, name):
+    for path in (library, masked):
+        function = getattr(ctypes.CDLL(str(path)), name)
+        assert (
+            tuple(function(ctypes.c_long(index), ctypes.c_long(1)) for index in (2, 5, 99)) == RESULTS[name]
+        )
+
+
+def test_a_barrier_stands_in_only_where_the_flags_are_never_free(library, masked):
+    program = recovered(library)
+    assert {program.function_at(site + program.bias).name for site in read_mark(masked).barred} == {
+        "busy",
+        "fetch",
+    }
+    assert sum("lfence" in code for code in listing(masked).values()) == 2
+
+
+def test_the_scan_accepts_whole_masks(library, masked):
+    assert flagged(library) == RESULTS.keys() - {"flagged"} | {"fetch"}
+    assert not flagged(masked)
+
+
+def damaged(library, masked, function, pattern, change):
+    """A copy in which the function's first added instruction that matches has other bytes."""
+    program, mark, content = recovered(library), read_mark(masked), bytearray(masked.read_bytes())
+    address = next(
+        address
+        for address, code in listing(masked, "-j", ".specsym.text").items()
+        if re.match(pattern, code)
+        and program.function_at(mark.original(address) + program.bias).name == function
+    )
+    code = load([str(masked)])[0].code(address + program.bias)
+    assert content.count(code) == 1
+    offset, changed = content.index(code), change(code)
+    content[offset : offset + len(changed)] = changed
+    path = masked.with_name(f"damaged-{function}-{len(pattern)}")
+    path.write_bytes(content)
+    return path
+
+
+NOP_3, NOP_8 = b"\x0f\x1f\x00", b"\x0f\x1f\x84" + bytes(5)
+
+
+@pytest.mark.parametrize(
+    ("function", "pattern", "change", "entry"),
+    [
+        ("cleared", r"cmovae +rsp", lambda code: NOP_8, "cleared"),
+        (
+            "cleared",
+            r"cmovae +rsp,",
+            lambda code: code[:2] + b"\x47",
+            "cleared",
+        ),  # cmova misses an equal index
+        ("cleared", r"test +rsp,rsp", lambda code: b"\x48\x85\xc9", "cleared"),  # test rcx, rcx
+        ("cleared", r"cmovs +rax", lambda code: code[:3] + b"\x35", "cleared"),  # clears rsi
+        ("compared", r"cmovs", lambda code: NOP_8, "compared"),
+        ("clamp", r"cmovs +rbp", lambda code: NOP_8, "returned"),
+    ],
+)
+def test_a_broken_mask_leaks_and_the_scan_says_so(library, masked, function, pattern, change, entry):
+    path = damaged(library, masked, function, pattern, change)
+    assert flagged(path) == {entry}
+    assert verdicts(f"check {path} -f {entry} --secret out-of-bounds --secret table")[0][1] == "leak"
+
+
+def test_a_poison_that_is_not_negative_arms_nothing(masked):
+    path = masked.with_name("harmless")
+    path.write_bytes(masked.read_bytes().replace(guards.CONSTANTS, struct.pack("<QQ", 1 << 62, 0)))
+    assert flagged(path) == RESULTS.keys() - {"flagged", "busy"}
+
+
+def test_unfolding_agrees_with_the_assembler(tmp_path):
+    widths = {
+        "byte": ("cl", "r9b", "sil"),
+        "word": ("cx", "r9w"),
+        "dword": ("ecx", "r9d"),
+        "qword": ("rcx", "r9"),
+    }
+    scratches = {6: ("sil", "si", "esi", "rsi"), 13: ("r13b", "r13w", "r13d", "r13")}
+    rows = []
+    for (index, (width, registers)), place, scratch in product(
+        enumerate(widths.items()), ("[rax]", "[rbp-8]", "[r12+r10*4+0x1234]", "[rdx*8+64]"), scratches
+    ):
+        forms = [f"{name} {r}, @" for name in ("add", "or", "and", "sub", "xor", "cmp") for r in registers]
+        forms += [
+            f"{name} @, {other}"
+            for name in ("cmp", "test")
+            for other in (*registers, 3, -100, 1000 if index else 100)
+        ]
+        loading = (
+            f"{'movzx' if index < 2 else 'mov'} {scratches[scratch][max(index, 2)]}, {width} ptr {place}"
+        )
+        rows += [
+            (
+                scratch,
+                form.replace("@", f"{width} ptr {place}"),
+                loading,
+                form.replace("@", scratches[scratch][index]),
+            )
+            for form in forms
+        ]
+    refused = [
+        "cmp ah, [rax]",
+        "add [rax], ecx",
+        "adc ecx, [rax]",
+        "cmp ecx, [rip+8]",
+        "cmp ecx, fs:[rax]",
+        "cmp ecx, edx",
+    ]
+
+    def assembled(lines):
+        (tmp_path / "a.s").write_text(".intel_syntax noprefix\n" + "\n".join(lines) + "\n")
+        text = output("objdump", "-d", "-w", gcc(tmp_path / "a.o", "-c", tmp_path / "a.s"))
+        found = re.findall(r"^ +\w+:\t([^\t]+)\t(?:rex\S* )?(.*)", text, re.M)
+        return [bytes.fromhex(code) for code, _ in found], [meaning.split() for _, meaning in found]
+
+    originals, _ = assembled([row[1] for row in rows] + refused)
+    parts = [
+        part for row, code in zip(rows, originals, strict=False) for part in guards.unfolded(code, row[0])
+    ]
+    ours = assembled([f".byte {','.join(map(str, part))}" for part in parts])[1]
+    assert ours == assembled([line for row in rows for line in row[2:]])[1]
+    assert [guards.unfolded(code, 6) for code in originals[len(rows) :]] == [None] * len(refused)
+
+
+@pytest.mark.parametrize("part", [slice(0), slice(0, None, 2), slice(1, None, 3)])
+def test_pitfalls(tmp_path, part):
+    path = gcc(tmp_path / "pitfalls", "-O2", HERE / "pitfalls.c", HERE / "pitfalls.s")
+    copy, result = mask(path, fences=lambda program: program.branch_edges()[part])
+    assert run(copy) == PITFALLS and not result.unpatched
+    anchored = [
+        {at for at, code in listing(each).items() if code.startswith(("call", "endbr"))}
+        for each in (path, copy)
+    ]
+    assert anchored[0] == anchored[1]
+    output("strip", copy)
+    assert run(copy) == PITFALLS
+
+
+@pytest.mark.parametrize("flags", [["-O2"], ["-O2", "-no-pie"], ["-O0"]])
+def test_exceptions_pass_through_copies(tmp_path, flags):
+    path = tmp_path / "throwing"
+    output(require_program("g++", "g++"), "-fnon-call-exceptions", *flags, HERE / "throwing.cpp", "-o", path)
+    assert run(mask(path)[0]) == "left 1\nleft 3\nbottom\nleft 7\n111\n11\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"), [("interrupted.c", "lost 0\n"), ("stepped.c", "stepped 1, lost 0\n")]
+)
+def test_a_signal_in_a_copy_unwinds(tmp_path, source, expected):
+    assert run(mask(gcc(tmp_path / "program", "-O1", HERE / source))[0]) == expected
+
+
+def test_masks_can_be_added_to(library, tmp_path):
+    [image], program = load([str(library)]), recovered(library)
+    whole, edges = every_mask(image, program), program.branch_edges()
+    part = Masking(frozenset(sorted(whole.edges)[:3]), frozenset(sorted(whole.sites)[::2]))
+    at_once = fence_edges(library, program, edges[::3], whole)
+
+    def added_to(first):
+        write_output(tmp_path / "half", first.content, library)
+        return fence_edges(tmp_path / "half", recovered(tmp_path / "half"), edges[::3], whole)
+
+    assert added_to(fence_edges(library, program, [], part)) == at_once
+    # The section of the masks' constants then comes last in the table.
+    assert added_to(fence_edges(library, program, edges[::3])).address_map == at_once.address_map
+
+
+class TestTheCommand:
+    @pytest.fixture(autouse=True)
+    def program(self, tmp_path, monkeypatch):
+        monkeypatch.chdir(tmp_path)
+        return gcc(Path("looping").absolute(), "-O2", HERE / "looping.c")
+
+    @staticmethod
+    def harden(arguments):
+        done = report_of(f"harden {arguments} --jobs=0", 0)
+        assert {finding["fate"] for finding in done["findings"]} <= {"closed"}
+        fenced = {fence["branch"]["symbol"] for fence in done["fences"]}
+        return fenced, {each["place"]["symbol"] for each in done["masks"]}
+
+    def test_a_loop_is_masked_and_other_code_is_fenced(self):
+        fenced, masked = self.harden("looping -o out --scan")
+        assert masked == {"often"} and "once" in fenced and "often" not in fenced
+        assert run(Path("out").absolute()) == LOOPING
+        assert not flagged("out")
+        assert self.harden("out -o again --scan") == (set(), set())
+        assert Path("again").read_bytes() == Path("out").read_bytes()
+        assert re.search(
+            r"^masked: often\+.*1 mask added$",
+            specsym("harden looping -o out --scan -j0").stdout,
+            re.M | re.S,
+        )
+
+    @pytest.mark.parametrize(
+        "options",
+        ["--scan --no-masks", "--scan --fence all", "-f often -f once --loop-bound 1 --allow-unknown"],
+    )
+    def test_only_fences(self, options):
+        fenced, masked = self.harden(f"looping -o out {options}")
+        assert {"often", "once"} <= fenced and not masked
+
+    def test_a_profile_says_what_is_hot(self, program):
+        recovery = recovered(program)
+        blocks = recovery.functions[symbols(program, recovery)["once"]].blocks
+        Path("counts").write_text("".join(f"{block - recovery.bias:#x} 100000\n" for block in blocks))
+        fenced, masked = self.harden("looping -o out --scan --profile counts")
+        assert masked == {"once"} and "often" in fenced
+        assert run(Path("out").absolute()) == LOOPING
+
+    def test_what_may_be_a_kernel_gets_no_masks(self):
+        gcc("bare.so", "-O2", "-shared", "-fPIC", "-nostdlib", HERE / "looping.c")
+        fenced, masked = self.harden("bare.so -o out --scan")
+        assert "often" in fenced and not masked
