@@ -5,8 +5,9 @@ address comes next. A barrier before the site is the last resort.
 """
 
 from collections.abc import Callable, Sequence, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, partial
+from itertools import pairwise
 from typing import Final, NamedTuple
 
 from specsym.arch.dependence import addresses, only_loads, slots_deciding
@@ -31,6 +32,8 @@ class Masking(NamedTuple):
 
 
 NO_MASKS: Final = Masking()
+_FARTHEST_MASK: Final = 16
+"""How many instructions before its site a mask may go."""
 
 
 @dataclass
@@ -90,18 +93,21 @@ class Masker:
 
     def _plan(self, run: Sequence[Decoded]) -> _Plan:
         plan = _Plan()
+        if self._sites.isdisjoint(each.address for each in run):
+            return plan
+        states = [Poisoned()]
         for index, instruction in enumerate(run):
-            if instruction.address not in self._sites:
-                continue
-            leading_up = [self._lift(each.address) for each in run[: index + 1]]
-            if not (
-                _is_spoilt(leading_up, plan)
-                or self._clears(instruction, plan)
-                or self._spoils(leading_up, plan)
-            ):
-                plan.fenced.add(instruction.address)
-                self.barred.update(each.address for each in run[index:] if each.address in self._sites)
-                break
+            lifted = self._lift(instruction.address)
+            is_open = instruction.address in self._sites and not _is_spoilt(lifted, states[index])
+            if is_open and not self._clears(instruction, plan):
+                start = max(index - _FARTHEST_MASK, 0)
+                near = [self._lift(each.address) for each in run[start : index + 1]]
+                if not (changed := self._spoil(near, states[start:], plan)):
+                    plan.fenced.add(instruction.address)
+                    self.barred.update(each.address for each in run[index:] if each.address in self._sites)
+                    break
+                states[start:] = changed
+            states.append(_after(lifted, states[index], plan))
         return plan
 
     def _clears(self, instruction: Decoded, plan: _Plan) -> bool:
@@ -120,41 +126,50 @@ class Masker:
             plan.unfolded[address] = scratch
         return address in plan.unfolded
 
-    def _spoils(self, leading_up: Sequence[Instruction], plan: _Plan) -> bool:
-        """Plans to poison what the last one's address is made of, as late as the flags are free for that."""
-        site = leading_up[-1]
+    def _spoil(
+        self, near: Sequence[Instruction], states: list[Poisoned], plan: _Plan
+    ) -> list[Poisoned] | None:
+        """Plans to poison what the last one's address is made of, as late as the flags are free for that.
+
+        `states` has what is known before each instruction, and the result has what is known then.
+        """
+        site = near[-1]
         needed = slots_deciding(*addresses(site), *(value for slot, value in site.writes if slot == SP))
-        for instruction in reversed(leading_up):
+        for index, instruction in reversed(list(enumerate(near))):
             if needed is not None and instruction is not site:
                 made = slots_deciding(*(value for slot, value in instruction.writes if slot in needed))
                 needed = None if made is None else needed - _written(instruction) | made
             if needed is None or not needed <= GENERAL:
-                return False
-            if self._liveness.are_flags_dead(instruction.address):
-                before = plan.poisoned.get(instruction.address, set())
-                trial = replace(plan, poisoned={**plan.poisoned, instruction.address: before | needed - {SP}})
-                # More poison must not make an earlier site's address valid again.
-                sites = [
-                    at
-                    for at, each in enumerate(leading_up)
-                    if each is site or _is_spoilt(leading_up[: at + 1], plan)
-                ]
-                if all(_is_spoilt(leading_up[: at + 1], trial) for at in sites):
-                    plan.poisoned = trial.poisoned
-                    return True
-        return False
+                return None
+            if not self._liveness.are_flags_dead(instruction.address):
+                continue
+            trial = [*states[:index], states[index].with_poison(needed)]
+            for each, following in pairwise(near[index:]):
+                trial.append(
+                    _after(each, trial[-1], plan).with_poison(plan.poisoned.get(following.address, ()))
+                )
+            # More poison must not make an earlier address valid again.
+            steps = zip(near[index:], states[index:], trial[index:], strict=True)
+            if all(
+                _is_spoilt(each, new) for each, old, new in steps if each is site or _is_spoilt(each, old)
+            ):
+                fresh = {slot for slot in needed - {SP} if states[index].known.get(slot) != guards.POISON}
+                plan.poisoned[instruction.address] = plan.poisoned.get(instruction.address, set()) | fresh
+                return trial
+        return None
 
 
 def _written(instruction: Instruction) -> set[int]:
     return {slot for slot, _ in instruction.writes}
 
 
-def _is_spoilt(leading_up: Sequence[Instruction], plan: _Plan) -> bool:
-    """Whether the plan makes each address of the last instruction invalid, and keeps the poison."""
-    poisoned = Poisoned()
-    for instruction in leading_up:
-        poisoned.known.update(dict.fromkeys(plan.poisoned.get(instruction.address, ()), guards.POISON))
-        faults = poisoned.faults(instruction)
-        poisoned.run(instruction)
-        poisoned.known.pop(plan.unfolded.get(instruction.address, -1), None)
-    return faults and poisoned.lasts
+def _after(instruction: Instruction, state: Poisoned, plan: _Plan) -> Poisoned:
+    state = state.with_poison(())
+    state.run(instruction)
+    state.known.pop(plan.unfolded.get(instruction.address, -1), None)
+    return state
+
+
+def _is_spoilt(instruction: Instruction, state: Poisoned) -> bool:
+    """Whether each of its addresses is invalid, and it keeps the stack pointer poisoned."""
+    return state.faults(instruction) and _after(instruction, state, _Plan()).lasts

@@ -1,5 +1,7 @@
 """Runs straight x86-64 code on what is known after an armed edge is mispredicted."""
 
+from collections.abc import Iterable
+
 from specsym.arch.dependence import addresses, slots_deciding
 from specsym.arch.interpret import evaluate
 from specsym.arch.ir import Expr, Flow, Instruction
@@ -15,6 +17,12 @@ class Poisoned:
     @property
     def lasts(self) -> bool:
         return self.known.get(SP, 0) >> 63 == 1
+
+    def with_poison(self, slots: Iterable[int]) -> "Poisoned":
+        """A copy, after masks on these registers."""
+        other = Poisoned()
+        other.known = self.known | {slot: POISON for slot in slots if slot != SP}
+        return other
 
     def value(self, expression: Expr) -> int | None:
         slots = slots_deciding(expression)
