@@ -46,6 +46,10 @@ class Domain(Shapes):
             shape = self._joins[a, b] = super().join(a, b)
         return shape
 
+    def absorbs(self, a: Shape, b: Shape) -> bool:
+        """Whether their join would add nothing to the first."""
+        return a.includes(b)
+
     def pointer(self, address: int, anchor: int) -> Shape:
         shape = self._pointers.get((address, anchor))
         if shape is None:

@@ -108,6 +108,9 @@ class ScanDomain(Domain):
             return joined
         return self.labelled(joined, joined.inputs | self.choice, joined.foreign)
 
+    def absorbs(self, a: Shape, b: Shape) -> bool:
+        return not self.choice & ~a.inputs and a.includes(b)
+
     def result(self, operation: Operation, *operands: int | Shape) -> Shape:
         shape = super().result(operation, *operands)
         name = operation.name

@@ -92,7 +92,12 @@ class Merge:
         first, second = self._old.facts.shape(a, bits), self._new.facts.shape(b, bits)
         choices = _choices(a, b)
         stands_for_any = a in self._own or not is_named(a)
-        if stands_for_any and a is not NOTHING and first.includes(second) and choices == _choices(a, a):
+        if (
+            stands_for_any
+            and a is not NOTHING
+            and self._domain.absorbs(first, second)
+            and choices == _choices(a, a)
+        ):
             return a
         self.grew = True
         shape = self._shape(first, second)

@@ -176,6 +176,21 @@ bears_nameless:
         send
 1:      ret
 
+# The check clears a flag that could have been anything, so the flag's range is the same after it.
+        function flag_that_a_check_clears
+        rdtsc
+        lea     rdi, [rip + named]
+        cmp     rsi, 16
+bears_clearing:
+        jb      1f
+        xor     eax, eax
+1:      test    eax, eax
+bears_cleared:
+        jz      2f
+        movzx   eax, byte ptr [rdi + rsi]
+        send
+2:      ret
+
         function index_through_x87
         mov     [rsp - 8], rsi
         fild    qword ptr [rsp - 8]

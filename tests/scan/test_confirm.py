@@ -32,9 +32,9 @@ def test_every_pattern_is_found_without_symbols(built, tmp_path):
     assert readers == set(image.functions("p[01][0-9]_*"))
 
 
-def test_a_transmit_beyond_the_short_search_is_still_found(built, monkeypatch):
-    monkeypatch.setattr("specsym.scan.gadgets._BLOCKS_AN_EDGE", 0)
-    [candidate] = findings(scan(built(ONE, "-O2", "-g")))
+def test_a_transmit_beyond_the_short_search_is_still_found(built):
+    [image] = load([str(built(ONE, "-O2", "-g"))])
+    [candidate] = (each.finding for each in scan_image(image, ScanRequest(transmit_effort=0)).candidates)
     assert candidate.read.symbol == "fetch"
 
 
