@@ -170,6 +170,10 @@ class Elf:
         offset = load.offset + address - load.address
         self.data[offset : offset + len(content)] = content
 
+    def erase(self, address: int, size: int) -> None:
+        """The range is checked before any memory is taken for it."""
+        self.write(address, bytes(len(self.read(address, size))))
+
     def append_section_table(self) -> None:
         """Put the names and headers of the sections at the end of the file."""
         if self.sections:

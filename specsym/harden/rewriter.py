@@ -127,7 +127,7 @@ def _rewrite(
             file.write(address, code)
         # What the old trampolines jump to would count as entered from unknown code.
         if size := old.trampolines[1] - old.trampolines[0]:
-            file.write(old.trampolines[0], bytes(size))
+            file.erase(old.trampolines[0], size)
         program = _recover_content(bytes(file.data))
         digest, index = old.original_sha256, old.unwind_index
     else:

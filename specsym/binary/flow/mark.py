@@ -61,4 +61,6 @@ def decode_mark(segment: bytes) -> Mark | None:
         raise TargetError(f"the record of its hardening is damaged: {error}") from error
     if mark.format != _FORMAT:
         raise TargetError("it was hardened by a newer release of specsym")
+    if mark.trampolines[0] > mark.trampolines[1]:
+        raise TargetError("the record of its hardening is damaged: the added code ends before it starts")
     return mark
