@@ -1,6 +1,6 @@
 """Fences both edges of every branch in copies of real programs, and compares how they behave.
 
-    python benchmarks/harden_behaviour.py [--masks] [NAME...]
+    python -m benchmarks.harden_behaviour [--masks] [NAME...]
 
 With --masks, it arms every edge and masks every access instead, in the x86-64 files.
 Needs Debian on x86-64, with gcc, g++, gcc-aarch64-linux-gnu and qemu-user. Exits 1 if a copy behaves
@@ -17,13 +17,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from specsym.arch.flow_base import Kind
 from specsym.arch.x86.guards import TEST_STACK
-from specsym.binary.flow import Program, lost_coverage, recover
-from specsym.binary.image import Image
+from specsym.binary.flow import lost_coverage, recover
 from specsym.binary.loading import load
 from specsym.harden import fence_edges, write_output
-from specsym.harden.masks import Masking
+from tests.harden.building import every_mask
 
 FIXTURES = Path(__file__).resolve().parent.parent / "tests" / "harden"
 LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
@@ -149,13 +147,6 @@ def behaviour(folder: Path, workload: str) -> tuple[int, bytes, bytes]:
     environment = {"PATH": f"{installed}:{os.defpath}", "LD_LIBRARY_PATH": installed, "LC_ALL": "C.UTF-8"}
     done = subprocess.run(workload, shell=True, cwd=folder, env=environment, capture_output=True, timeout=300)
     return done.returncode, done.stdout, done.stderr
-
-
-def every_mask(image: Image, program: Program) -> Masking:
-    instructions = (each for block in program.blocks.values() for each in block.instructions)
-    plain = (each.address for each in instructions if each.kind is Kind.PLAIN)
-    sites = (address for address in plain if (lifted := image.instruction(address)) and lifted.effects)
-    return Masking(frozenset(program.branch_edges()), frozenset(sites))
 
 
 def examine(folder: Path, name: str, original: Path, workload: str, masks: bool) -> Outcome:

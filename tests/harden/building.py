@@ -76,7 +76,7 @@ def every_mask(image, program):
     """Each edge and each access, which is far more than a scan would ask for."""
     instructions = (each for block in program.blocks.values() for each in block.instructions)
     plain = (each.address for each in instructions if each.kind is Kind.PLAIN)
-    sites = (address for address in plain if image.instruction(address).effects)
+    sites = (address for address in plain if (lifted := image.instruction(address)) and lifted.effects)
     return Masking(frozenset(program.branch_edges()), frozenset(sites))
 
 
