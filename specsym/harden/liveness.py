@@ -5,15 +5,14 @@ from typing import Final
 
 from specsym.arch.dependence import slots_read
 from specsym.arch.flow_base import Kind
-from specsym.arch.ir import Flow, Instruction
+from specsym.arch.ir import Environment, Flow, Instruction
+from specsym.arch.x86.poison import FLAGS
 from specsym.arch.x86.registers import SP, RegisterFile
 from specsym.arch.x86_64 import ARCH
 from specsym.binary.flow import Block, Exit, Program
 from specsym.harden.graph import ANY_FUNCTION, ANY_RETURN_SITE, transient_graph
 
-_FILE: Final = RegisterFile(64)
-FLAGS: Final = frozenset(_FILE.thunk)
-GENERAL: Final = frozenset(range(_FILE.count))
+GENERAL: Final = frozenset(range(RegisterFile(64).count))
 
 _UNDERSTOOD: Final = (Flow.NEXT, Flow.JUMP, Flow.BRANCH, Flow.CALL, Flow.RETURN)
 _LOCAL_EXITS: Final = (Exit.FALL, Exit.JUMP, Exit.BRANCH, Exit.TABLE)
@@ -46,13 +45,19 @@ class Liveness:
             block.exit in _UNKNOWN_EXITS or any(i.kind is Kind.BARRIER for i in block.instructions)
         ):
             return None
-        return self._graph[node].keys() - {ANY_FUNCTION, ANY_RETURN_SITE}
+        stated = self._stated_targets(block) & self._program.blocks.keys() if block else set()
+        return self._graph[node].keys() - {ANY_FUNCTION, ANY_RETURN_SITE} | stated
 
     def _next_here(self, node: int) -> Iterable[int] | None:
         block = self._program.blocks[node]
         stays = block.exit in _LOCAL_EXITS and block.callee is None and block.import_name is None
-        is_whole = block.exit is not Exit.BRANCH or {block.last.target, block.end} <= {*block.successors}
-        return block.successors if stays and is_whole else None
+        return block.successors if stays and self._stated_targets(block) <= {*block.successors} else None
+
+    def _stated_targets(self, block: Block) -> set[int]:
+        """Unlike its successors, with the entries of other functions."""
+        if block.exit is Exit.TABLE:
+            return {*self._program.jump_tables[block.last.address].targets}
+        return {block.last.target or 0, block.end} if block.exit is Exit.BRANCH else set()
 
     def _is_dead(self, slots: Set[int], address: int, onward: Callable[[int], Iterable[int] | None]) -> bool:
         first = self._program.block_at(address)
@@ -78,7 +83,13 @@ class Liveness:
         for instruction in block.instructions:
             if instruction.address >= start:
                 lifted = self._lift(instruction.address)
-                if lifted.flow not in _UNDERSTOOD or slots & slots_read(lifted, except_for=slots):
+                # The lifter does not say what selects a machine value, as ecx does for `xgetbv`.
+                is_opaque = any(isinstance(effect, Environment) for effect in lifted.effects)
+                if (
+                    is_opaque
+                    or lifted.flow not in _UNDERSTOOD
+                    or slots & slots_read(lifted, except_for=slots)
+                ):
                     return False
                 # A shift by cl keeps the flags if cl is zero: it neither needs them nor overwrites them.
                 if slots <= {slot for slot, _ in lifted.writes} and not slots & slots_read(lifted):

@@ -15,12 +15,12 @@ from specsym.arch.flow_base import Decoded
 from specsym.arch.ir import Flow, Instruction
 from specsym.arch.x86 import guards
 from specsym.arch.x86.patching import PATCHER
-from specsym.arch.x86.poison import Poisoned
+from specsym.arch.x86.poison import FLAGS, Poisoned, changes_flags
 from specsym.arch.x86.registers import SP
 from specsym.arch.x86_64 import ARCH
 from specsym.binary.flow import Program
 from specsym.harden.layout import Layout
-from specsym.harden.liveness import FLAGS, GENERAL, Liveness
+from specsym.harden.liveness import GENERAL, Liveness
 from specsym.harden.trampolines import Edge
 
 
@@ -87,7 +87,7 @@ class Masker:
                 layout.add_relative(len(code), partial(PATCHER.move, instruction, code), address)
             if is_tested:
                 lifted = self._lift(address)
-                is_tested = lifted.flow is Flow.NEXT and FLAGS.isdisjoint(_written(lifted))
+                is_tested = lifted.flow is Flow.NEXT and not changes_flags(lifted)
             if address in plan.cleared:
                 mask(plan.cleared[address], guards.ZERO_AT, address + instruction.size)
 

@@ -23,11 +23,17 @@ class Mobility:
             last = bisect_left(self.addresses, address + self.at[address].size, index)
             if last > index + 1:
                 self._overlapping.update(self.addresses[index:last])
-        self._doubtful: set[int] = set()
+        self._doubtful = {
+            address
+            for data in program.data
+            for address in self.addresses[
+                bisect_left(self.addresses, data.start) : bisect_left(self.addresses, data.stop)
+            ]
+        }
         for function in program.functions.values():
             if function.doubtful:
                 self._doubtful.update(instruction.address for instruction in inside(program, function))
-            if any(program.blocks[address].exit is Exit.UNRESOLVED for address in function.blocks):
+            if _may_jump_anywhere(program, function):
                 # The jump may lead anywhere in its function, or on from a label that passes for another.
                 named = {a for i in inside(program, function) for a in (i.constant, i.immediate) if a}
                 for entry in (function.address, *named & program.functions.keys()):
@@ -45,6 +51,15 @@ class Mobility:
     def is_movable(self, instruction: Decoded) -> bool:
         is_ordinary = instruction.kind in _MOVABLE and instruction.mnemonic != "return thunk"
         return is_ordinary and not self.objection(instruction)
+
+
+def _may_jump_anywhere(program: Program, function: Function) -> bool:
+    """A label that the code itself forms may be the base that a computed `goto` adds distances to."""
+    blocks = [program.blocks[address] for address in function.blocks]
+    if any(block.exit is Exit.UNRESOLVED for block in blocks):
+        return True
+    labels = {label for block in blocks if block.exit is Exit.POINTER_JUMP for label in block.successors}
+    return bool(labels) and any(labels & {i.constant, i.immediate} for i in inside(program, function))
 
 
 def inside(program: Program, function: Function) -> list[Decoded]:

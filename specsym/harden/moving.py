@@ -6,8 +6,8 @@ from specsym.arch.flow_base import Decoded, Kind
 from specsym.arch.flow_patching import HOP_REACH, HOP_SIZE
 from specsym.arch.x86.guards import condition_of
 from specsym.arch.x86.patching import PATCHER
-from specsym.binary.flow import Block, Exit, Program
-from specsym.harden.mobility import Mobility
+from specsym.binary.flow import Block, Exit, Function, Program
+from specsym.harden.mobility import Mobility, inside
 from specsym.harden.unwinding import Frames
 
 _INDIRECT_EXITS = (Exit.TABLE, Exit.POINTER_JUMP, Exit.UNRESOLVED, Exit.UNDECODED)
@@ -29,6 +29,7 @@ class Move:
         self._program, self._mobility, self._read = program, mobility, read
         self._frames = frames
         functions = {function for place in places if (function := program.function_at(place))}
+        functions = {function for function in functions if not self._may_run_into_data(function)}
         self.blocks = [program.blocks[at] for at in sorted({at for each in functions for at in each.blocks})]
         self.moved = {i.address: i for block in self.blocks for i in self._worth_moving(block, places)}
         self.entered = set(program.exposed)
@@ -58,6 +59,13 @@ class Move:
             sorted(at + 1 for at in free if at + 1 not in free),
         )
         return list(map(range, starts, ends))
+
+    def _may_run_into_data(self, function: Function) -> bool:
+        """A system call may never return, and only unwind information says that code follows it."""
+        program = self._program
+        anchored = (each for each in inside(program, function) if each.kind is Kind.ANCHORED)
+        ends = (each.address + each.size for each in anchored if not each.mnemonic.startswith("endbr"))
+        return any(self._frames.rules_at(end - program.bias) is None for end in ends)
 
     def _worth_moving(self, block: Block, places: Set[int]) -> Iterator[Decoded]:
         """Not the PLT, nor a block that would only jump to its copy and straight back."""

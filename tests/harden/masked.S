@@ -63,6 +63,19 @@ FUNCTION(vector)
 9:      ret
 END(vector)
 
+/* Two reads, with a division between them that leaves the flags undefined. */
+FUNCTION(divided)
+        CHECK
+        mov r8, rdx
+        movzx r9d, byte ptr [r8 + rdi]
+        mov edx, 0
+        div rsi
+        movzx eax, byte ptr [r8 + rdi]
+        or eax, r9d
+        TRANSMIT
+9:      ret
+END(divided)
+
 /* Spectre v1.1: the store may overwrite the index that the read then uses. */
 FUNCTION(stored)
         CHECK

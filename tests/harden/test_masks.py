@@ -22,11 +22,21 @@ from tests.support import require_program
 # By hand, from masked.S: each function's results for the indices 2, 5 and 99.
 RESULTS = {
     **dict.fromkeys(("cleared", "hoisted", "busy", "vector", "returned", "flagged", "cramped"), (3, 6, 0)),
+    "divided": (3, 6, 0),
     **dict.fromkeys(("compared", "crowded"), (1, 0, 0)),
     "stored": (5, 5, 0),
 }
 # By hand, from looping.c: table[0] is 1, and the 16 entries add up to 136.
 LOOPING = "1\n136\n"
+# By hand, from entered.S: each function's results for 0, 1 and 2.
+ENTERED = {
+    "past_cold": "5010 11 3010",
+    "threaded": "6010 5010 3010",
+    **dict.fromkeys(("split", "trapped"), "1010 1010 1010"),
+    "implicit": "1 1 1",
+    "shared": "11 17 11",
+    **dict.fromkeys(("unnamed", "named"), "184 1 2"),
+}
 
 
 def as_scanned(image, program):
@@ -83,15 +93,15 @@ def test_the_scan_accepts_whole_masks(library, masked):
     assert not flagged(masked)
 
 
-def damaged(library, masked, function, pattern, change):
-    """A copy in which the function's first added instruction that matches has other bytes."""
+def damaged(library, masked, function, pattern, change, index=0):
+    """A copy in which one of the function's added instructions that match has other bytes."""
     program, mark, content = recovered(library), read_mark(masked), bytearray(masked.read_bytes())
-    address = next(
+    address = [
         address
         for address, code in listing(masked, "-j", ".specsym.text").items()
         if re.match(pattern, code)
         and program.function_at(mark.original(address) + program.bias).name == function
-    )
+    ][index]
     code = load([str(masked)])[0].code(address + program.bias)
     assert content.count(code) == 1
     offset, changed = content.index(code), change(code)
@@ -198,6 +208,25 @@ def test_pitfalls(tmp_path, part):
     assert anchored[0] == anchored[1]
     output("strip", copy)
     assert run(copy) == PITFALLS
+
+
+@pytest.fixture(scope="module")
+def entered(tmp_path_factory):
+    path = gcc(tmp_path_factory.mktemp("entered") / "program", "-O1", HERE / "entered.c", HERE / "entered.S")
+    return path, mask(path)[0]
+
+
+@pytest.mark.parametrize("name", ENTERED)
+def test_what_the_jumps_do_not_show_still_works(entered, name):
+    assert [output(path, name) for path in entered] == [ENTERED[name]] * 2
+
+
+def test_the_flags_are_tested_again_after_a_division(library, masked):
+    """Intel's processors keep them, and AMD's do not."""
+    code = " ".join(line.split()[0] for line in listing(masked, "-j", ".specsym.text").values())
+    assert "div movzx test cmovs" in code
+    path = damaged(library, masked, "divided", r"test +rsp,rsp", lambda code: NOP_3, index=1)
+    assert flagged(path) == {"divided"}
 
 
 @pytest.mark.parametrize("flags", [["-O2"], ["-O2", "-no-pie"], ["-O0"]])

@@ -1,12 +1,21 @@
 """Runs straight x86-64 code on what is known after an armed edge is mispredicted."""
 
 from collections.abc import Iterable
+from typing import Final
 
 from specsym.arch.dependence import addresses, slots_deciding
 from specsym.arch.interpret import evaluate
 from specsym.arch.ir import Expr, Flow, Instruction
 from specsym.arch.x86.guards import POISON
-from specsym.arch.x86.registers import SP
+from specsym.arch.x86.registers import SP, RegisterFile
+
+FLAGS: Final = frozenset(RegisterFile(64).thunk)
+
+
+def changes_flags(instruction: Instruction) -> bool:
+    """A division leaves them undefined. The lifter keeps them, as only some processors do."""
+    is_division = not {"div", "idiv"}.isdisjoint(instruction.text.split())
+    return is_division or any(slot in FLAGS for slot, _ in instruction.writes)
 
 
 class Poisoned:
@@ -38,7 +47,8 @@ class Poisoned:
         )
 
     def run(self, instruction: Instruction) -> None:
-        results = [(slot, self.value(value)) for slot, value in instruction.writes]
+        results: list[tuple[int, int | None]] = [(slot, None) for slot in FLAGS if changes_flags(instruction)]
+        results += [(slot, self.value(value)) for slot, value in instruction.writes]
         if instruction.flow is not Flow.NEXT:
             results += [(slot, None) for slot in self.known if slot != SP]
         for slot, result in results:

@@ -132,7 +132,7 @@ class Discovery:
             self._resolve_jumps()
 
     def _doubt_pointer_jumps(self) -> None:
-        """Where a function has code that nothing reaches, what looked like a tail call may lead there."""
+        """Code that nothing reaches may be the target of a seeming tail call, or of an unbounded table."""
         incomplete = {
             self._listing.frame_at(start)
             for gap in self.gaps(sorted(self.walk.seen.values()))
@@ -140,7 +140,8 @@ class Discovery:
         } - {None}
         for address, known in self.resolutions.items():
             is_stub = any(address in table for table in self.evidence.linkage_tables)
-            if known.shape is Shape.POINTER and not is_stub and self._listing.frame_at(address) in incomplete:
+            is_guess = known.shape in (Shape.POINTER, Shape.UNBOUNDED)
+            if is_guess and not is_stub and self._listing.frame_at(address) in incomplete:
                 self.resolutions[address] = Resolution(Shape.UNRESOLVED, known.targets)
 
     def _guess(self, address: int) -> bool:

@@ -105,6 +105,8 @@ class Program:
     """Those of them that it may reach other than by one of the blocks' jumps and branches."""
     padding: tuple[range, ...]
     """Filler between blocks, which never runs."""
+    data: tuple[range, ...]
+    """Among the code, what a symbol calls data. Blocks may run on into it."""
     linkage_tables: tuple[range, ...]
     """The PLT."""
     executable_bytes: int

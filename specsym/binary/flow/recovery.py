@@ -37,6 +37,7 @@ def recover(image: Image) -> Program:
             )
     calls = [block for block in blocks.values() if block.exit in CALL_EXITS]
     exposed = _exposed(discovery, unknown, pointers) | entries | cold | {block.end for block in calls}
+    exposed |= _resumptions(blocks, calls)
     return Program(
         arch=evidence.arch.name,
         bias=evidence.bias,
@@ -52,6 +53,7 @@ def recover(image: Image) -> Program:
         pinned=frozenset(exposed | discovery.walk.jumps_from.keys()),
         exposed=frozenset(exposed),
         padding=tuple(padding),
+        data=tuple(evidence.data_in_code),
         linkage_tables=tuple(evidence.linkage_tables),
         executable_bytes=executable,
         covered_bytes=executable - sum(map(len, unknown)),
@@ -84,6 +86,14 @@ def _undecoded(discovery: Discovery, blocks: Iterable[Block]) -> tuple[int, ...]
         if block.last.kind in (Kind.JUMP, Kind.BRANCH):
             reached.add(block.last.target)
     return tuple(sorted(address for address in discovery.walk.undecoded if address in reached))
+
+
+def _resumptions(blocks: dict[int, Block], calls: list[Block]) -> set[int]:
+    """A signal handler may go on after a trap, and `__morestack` after the `ret` that follows its call."""
+    ends = [block for block in blocks.values() if block.exit is Exit.TRAP]
+    after_calls = (blocks[call.end] for call in calls if call.end in blocks)
+    ends += (block for block in after_calls if block.instructions[0].kind is Kind.RETURN)
+    return {block.end for block in ends} & blocks.keys()
 
 
 def _exposed(discovery: Discovery, unknown: list[range], pointers: set[int]) -> set[int]:

@@ -262,9 +262,18 @@ class Resolver:
                 return
             if frame and found == frame.end:
                 continue
-            if not self._is_label(found, jump):
+            if not (self._is_label(found, jump) or self._may_be_cold(found)):
                 return
             yield found
+
+    def _may_be_cold(self, address: int) -> bool:
+        """The cold part of a function that keeps no frame looks like a function that nothing names."""
+        walk = self._walk
+        frame = walk.listing.frame_at(address)
+        named = (walk.called, walk.constants, walk.evidence.entries, walk.evidence.pointers)
+        if frame is None or any(frame.start in each for each in named):
+            return False
+        return walk.listing.may_start_instruction(address)
 
     def _is_label(self, address: int, jump: Decoded) -> bool:
         is_function = address in self._walk.called or address in self._walk.evidence.entries
