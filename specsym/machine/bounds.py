@@ -71,7 +71,9 @@ class Bounds:
         stack_pointer = state.facts.shape(
             state.registers[self._convention.stack_pointer], self._image.arch.bits
         )
-        bottom = min(top, max(stack_pointer.low - self._convention.red_zone, self._layout.stack_start))
+        is_poisoned = state.last_stack and stack_pointer.low >= self._layout.stack_end
+        lowest = state.last_stack if is_poisoned else stack_pointer.low
+        bottom = min(top, max(lowest - self._convention.red_zone, self._layout.stack_start))
         return Region(bottom, top - bottom)
 
     def displaced(self, values: Values, base: Value, displacement: int) -> Value:

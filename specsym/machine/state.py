@@ -41,6 +41,7 @@ class State:
         "entered_from",
         "facts",
         "frames",
+        "last_stack",
         "memory",
         "pc",
         "pending",
@@ -59,6 +60,8 @@ class State:
         self.facts = facts
         self.frames: tuple[Frame, ...] = ()
         """The calls made since the entry, outermost first."""
+        self.last_stack = 0
+        """Where the stack pointer was before a mask poisoned it, or 0. The frame is still there."""
         self.call_number = 0
         """Which call from outside is running: the set-up calls come first."""
         self.allocations: tuple[Value, ...] = ()
@@ -83,6 +86,7 @@ class State:
     def copy(self) -> "State":
         twin = State(self.pc, self.registers[:], self.memory.copy(), self.facts)
         twin.frames = self.frames
+        twin.last_stack = self.last_stack
         twin.call_number = self.call_number
         twin.allocations = self.allocations
         twin.supplied = self.supplied

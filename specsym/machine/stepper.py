@@ -32,6 +32,7 @@ class Stepper(Runner):
         self.last_tested: Sequence[Value] = ()
         """What the latest conditional branch compared."""
         self._arch = subject.initial.image.arch
+        self._stack_slot = self._arch.convention.stack_pointer
         self._window = subject.model.window
         self._checked_call = subject.entry.checked_call
         self.code = Code(subject, values, self.accesses)
@@ -95,12 +96,15 @@ class Stepper(Runner):
         self.stage.entered(state, block)
         self.accesses.attach(state, self._window - state.depth if transient else sys.maxsize)
         self.accesses.before_block(block)
+        stack_pointer = state.registers[self._stack_slot]
         try:
             target, condition, compared = function(state.registers)
         finally:
             self.accesses.after_block(block)
         if transient and state.depth + length > self._window:
             return []
+        if transient and state.registers[self._stack_slot] is not stack_pointer:
+            self._note_poison(state, stack_pointer)
         last, state.pc = block.last, block.end
         if transfers:
             state.entered_from = last.address
@@ -112,6 +116,14 @@ class Stepper(Runner):
         for successor in successors if transient else ():
             successor.depth += length
         return successors
+
+    def _note_poison(self, state: State, old_pointer: Value) -> None:
+        old, new = (
+            state.facts.shape(pointer, self._arch.bits).low
+            for pointer in (old_pointer, state.registers[self._stack_slot])
+        )
+        if old < self._arch.layout.stack_end <= new:
+            state.last_stack = old
 
     def _flow(
         self,
@@ -251,23 +263,22 @@ class Stepper(Runner):
     def _push_frame(self, state: State) -> None:
         if len(state.frames) >= _DEEPEST_CALL:
             raise Stop(Cause.LIMIT, f"calls nest more than {_DEEPEST_CALL} deep", state.entered_from)
-        stack_pointer = constant(state.registers[self._arch.convention.stack_pointer])
+        stack_pointer = constant(state.registers[self._stack_slot])
         top = 0 if stack_pointer is None else stack_pointer + self._arch.convention.stack_arguments
         state.frames += (Frame(state.pc, top),)
         self._anchor_stack(state)
 
     def _anchor_stack(self, state: State) -> None:
-        slot = self._arch.convention.stack_pointer
-        stack_pointer = constant(state.registers[slot])
+        stack_pointer = constant(state.registers[self._stack_slot])
         top = state.frames[-1].top if state.frames else self.subject.entry.calls[state.call_number].top
         if stack_pointer is not None and top:
-            state.registers[slot] = self.values.domain.pointer(stack_pointer, top - 1)
+            state.registers[self._stack_slot] = self.values.domain.pointer(stack_pointer, top - 1)
 
     def _return(
         self, state: State, instruction: Instruction | None, site: Site, target: Value
     ) -> list[State]:
         """Thunks call and return out of step, so the stack pointer says which frames end."""
-        stack_pointer = constant(state.registers[self._arch.convention.stack_pointer])
+        stack_pointer = constant(state.registers[self._stack_slot])
         frames, caller = state.frames, state.caller
         top = self.subject.entry.calls[state.call_number].top
         by_stack = self._arch.convention.link is None and all(frame.top for frame in frames)

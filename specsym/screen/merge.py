@@ -64,6 +64,8 @@ class Merge:
         self.result = result = old.copy()
         result.depth = min(old.depth, new.depth)
         result.tested |= new.tested
+        result.last_stack = max(old.last_stack, new.last_stack)
+        self.grew |= result.last_stack != old.last_stack
         result.supplied = max(old.supplied, new.supplied)
         result.facts = self._facts()
         registers = old.memory.initial.image.arch.registers
