@@ -49,6 +49,7 @@ class Gadgets:
         self._steering = Steering(record, costs)
         self._bearing = Bearing(record, costs)
         self._masks = Masks(record.program, record.image)
+        self._armed_branches = {branch for branch, _ in self._masks.armed}
         self._poisoning = self._masks.armed - self._curable()
         self._reads: dict[int, int] = {}
         self._leaks: dict[int, int] = {}
@@ -62,7 +63,7 @@ class Gadgets:
                 blocks[address], address, blocks[address].instructions[needed - 1].address
             ):
                 starts[address] = needed
-        before = self._windows.edges_before(starts, {branch for branch, _ in self._masks.armed}, set())
+        before = self._windows.edges_before(starts, self._armed_branches, set())
         return {(edge.branch, edge.successor) for edge in before}
 
     def search(self) -> tuple[list[Match], BranchCounts]:
@@ -83,16 +84,29 @@ class Gadgets:
     def _match(self, access: Access) -> Match | None:
         tainted = [node for node in access.inputs if node in self._costs]
         position = self._windows.position(access.site) if tainted else None
-        if position is None or not (steer := self._steering.of(access)):
+        if position is None:
+            return None
+        steer = self._steering.of(access)
+        # Past an armed edge, a size that confines an index may have been poisoned or cleared.
+        armed = self._armed_branches
+        unconfining = armed if armed and self._steering.has_index(access) else set()
+        if not (steer or unconfining):
             return None
         block, index = position
         if self._windows.is_fenced(block, block.address, access.site):
             return None
         bearing = self._bearing.branches(access) & self._branches
-        if not (branches := self._branches if steer.free else bearing):
+        branches = (self._branches if steer.free else bearing) if steer else set()
+        if not (branches or unconfining):
             return None
         sharers: set[int] = set()
-        before = self._windows.edges_before({block.address: index + 1}, branches, sharers)
+        before = (
+            edge
+            for edge in self._windows.edges_before(
+                {block.address: index + 1}, branches | unconfining, sharers
+            )
+            if edge.branch in branches or (edge.branch, edge.successor) in self._masks.armed
+        )
         if access.site in self._masks.masked:
             before = (edge for edge in before if (edge.branch, edge.successor) not in self._poisoning)
         if not (edges := list(islice(before, self._most_edges))):
@@ -126,7 +140,7 @@ class Gadgets:
             first is not check,
             not any(pointer.span for pointer in access.pointers),
             bool(transmits) and transmits[0].channel is Channel.BRANCH,
-            steer.reach < SHORT_REACH,
+            not steer or steer.reach < SHORT_REACH,
             first.distance + onward,
             access.site,
         )

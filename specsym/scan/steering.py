@@ -32,6 +32,11 @@ class Steering:
             return None
         return Steer(max(steer.reach for steer in steers), any(steer.free for steer in steers))
 
+    def has_index(self, access: Access) -> bool:
+        """Whether input moves it at all, however well it is confined."""
+        bases = [pointer.root for pointer in access.pointers if pointer.span]
+        return any(self._is_direct(node) for base in bases for node in access.inputs if node != base)
+
     def _along(self, pointer: Pointer, access: Access) -> Steer | None:
         root, offset, span = pointer
         if not span:

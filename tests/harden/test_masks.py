@@ -142,6 +142,25 @@ def test_a_poison_that_is_not_negative_arms_nothing(masked):
     assert flagged(path) == RESULTS.keys() - {"flagged", "busy"}
 
 
+@pytest.fixture(scope="module")
+def upset(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("upset")
+    path = gcc(folder / "libupset.so", "-shared", HERE / "upset.S", "-Wl,--no-as-needed", "-lc")
+    done = report_of(f"harden {path} -o {folder}/out.so --scan --jobs=0", 0)
+    return path, folder / "out.so", {each["place"]["symbol"] for each in done["masks"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "before"), [("sized", "secure"), ("partial", "leak"), ("allocating", "leak"), ("framed", "leak")]
+)
+def test_what_a_mask_upsets_does_not_leak(upset, name, before):
+    original, hardened, masked_functions = upset
+    options = f"-f {name} --args public,{32 if name == 'allocating' else 'public'}"
+    assert name in masked_functions
+    assert verdicts(f"check {original} {options}") == [(name, before)]
+    assert verdicts(f"check {hardened} {options}") == [(name, "secure")]
+
+
 def test_unfolding_agrees_with_the_assembler(tmp_path):
     widths = {
         "byte": ("cl", "r9b", "sil"),

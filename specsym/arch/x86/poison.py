@@ -10,6 +10,7 @@ from specsym.arch.x86.guards import POISON
 from specsym.arch.x86.registers import SP, RegisterFile
 
 FLAGS: Final = frozenset(RegisterFile(64).thunk)
+_LARGEST_FRAME: Final = 1 << 32
 
 
 def changes_flags(instruction: Instruction) -> bool:
@@ -25,7 +26,8 @@ class Poisoned:
 
     @property
     def lasts(self) -> bool:
-        return self.known.get(SP, 0) >> 63 == 1
+        """Negative is not enough: the next block takes it to be the poison itself."""
+        return abs(self.known.get(SP, 0) - POISON) < _LARGEST_FRAME
 
     def with_poison(self, slots: Iterable[int]) -> "Poisoned":
         """A copy, after masks on these registers."""
