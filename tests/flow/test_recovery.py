@@ -150,6 +150,31 @@ def test_a_table_whose_index_is_constant_on_the_first_way_in(tmp_path):
     assert table.targets == tuple(image.addresses(name)[0] for name in ("zero", "one", "two"))
 
 
+@pytest.mark.parametrize(
+    ("before", "cases"),
+    [
+        ("movl $1, (%rbx)\ncall *%rsi", "zero one two"),
+        ("movl $1, (%rbx)\nmov %edx, (%rsi)", "zero one two"),
+        ("movl $1, (%rbx)\nmov %rdx, -7(%rbx)", "zero one two"),
+        ("cmpl $1, (%rbx)\nja out\ncall *%rsi", "zero one two"),
+        ("cmpl $1, (%rbx)\nja out\nmov %edx, (%rsi)", "zero one two"),
+        ("movl $1, (%rbx)\nmov %rdx, -8(%rbx)\nmov %edx, 4(%rbx)", "one"),
+        ("cmpl $1, (%rbx)\nja out\nmov %edx, 4(%rbx)", "zero one"),
+    ],
+)
+def test_an_index_in_memory_is_known_until_something_may_overwrite_it(tmp_path, before, cases):
+    require_program("gcc", "gcc")
+    path = tmp_path / "overwritten.s"
+    path.write_text(
+        f".globl f\nf: {before}\nmov (%rbx), %eax\nlea 9f(%rip), %rdx\n"
+        "movslq (%rdx,%rax,4), %rax\nadd %rdx, %rax\njmp *%rax\nzero: nop\none: nop\ntwo: nop\nout: ret\n"
+        ".section .rodata\n9: .long zero - 9b, one - 9b, two - 9b\n"
+    )
+    image = load([str(path)])[0]
+    (table,) = recover(image).jump_tables.values()
+    assert table.targets == tuple(image.addresses(name)[0] for name in cases.split())
+
+
 def test_a_loop_with_two_entries_is_one_loop():
     assert loop_depths([0], {0: [1, 2], 1: [2], 2: [1, 3], 3: [3, 4], 4: []}) == {1: 1, 2: 1, 3: 1}
 

@@ -110,6 +110,7 @@ class Slicer:
             else:
                 clobbered = self._arch.convention.clobbered
                 trace.registers.update({slot: Unknown(step.address, slot) for slot in clobbered})
+                trace.forget_memory()
             return None
         lifted = self._lift(step.address)
         trace.begin(lifted)

@@ -23,7 +23,8 @@ class Unknown(NamedTuple):
 class Loaded(NamedTuple):
     address: "Term"
     size: int
-    is_load: bool = True  # Keeps it unequal to the other tuples.
+    version: int = 0
+    """How many writes the path had made when the last one that may overlap it was done."""
 
 
 class Applied(NamedTuple):
@@ -53,7 +54,7 @@ def apply(operation: Operation, *operands: Term) -> Term:
         if bits == operation.operand_bits[0]:
             return first
         if isinstance(first, Loaded) and bits % 8 == 0:
-            return Loaded(first.address, bits // 8)
+            return first._replace(size=bits // 8)
         if isinstance(first, Applied) and inner in ("zext", "sext", "concat", "extract"):
             source, source_bits = first.operands[-1], first.operation.operand_bits[-1]
             if bits <= source_bits:
@@ -98,16 +99,37 @@ def substitute(term: Term, values: dict[Term, int], read: Callable[[int, int], i
     if isinstance(term, Loaded):
         address = substitute(term.address, values, read)
         value = read(address, term.size) if isinstance(address, int) else None
-        return Loaded(address, term.size) if value is None else value
+        return Loaded(address, term.size, term.version) if value is None else value
     return term
 
 
+def _base_and_offset(address: Term) -> tuple[Term | None, int]:
+    if isinstance(address, int):
+        return None, address
+    if isinstance(address, Applied) and address.operation.name == "add":
+        base, offset = address.operands
+        if isinstance(offset, int):
+            half = 1 << address.operation.bits - 1
+            return base, (offset ^ half) - half
+    return address, 0
+
+
+class _Write(NamedTuple):
+    address: Term
+    size: int
+    value: Term
+
+    def misses(self, address: Term, size: int) -> bool:
+        (base, start), (other_base, other) = _base_and_offset(self.address), _base_and_offset(address)
+        return base == other_base and not -size < other - start < self.size
+
+
 class Trace:
-    """Runs instructions in order. Stores to different terms are taken not to overlap."""
+    """Runs instructions in order."""
 
     def __init__(self) -> None:
         self.registers: dict[int, Term] = {}
-        self._stored: dict[Term, tuple[int, Term]] = {}
+        self._writes: list[_Write | None] = []
         self._values: dict[ir.Expr, Term] = {}
         self._address = 0
 
@@ -116,12 +138,15 @@ class Trace:
         self._values, self._address = {}, instruction.address
         for effect in instruction.effects:
             if isinstance(effect, ir.Store):
-                self._stored[self.value(effect.address)] = (effect.size, self.value(effect.value))
+                self._writes.append(_Write(self.value(effect.address), effect.size, self.value(effect.value)))
             elif isinstance(effect, ir.Load):
                 self._values[effect] = self._load(self.value(effect.address), effect.size)
 
     def finish(self, instruction: ir.Instruction) -> None:
         self.registers.update([(slot, self.value(value)) for slot, value in instruction.writes])
+
+    def forget_memory(self) -> None:
+        self._writes.append(None)
 
     def value(self, expression: ir.Expr) -> Term:
         if isinstance(expression, int):
@@ -143,10 +168,13 @@ class Trace:
         return self._unknown()
 
     def _load(self, address: Term, size: int) -> Term:
-        stored_size, value = self._stored.get(address, (0, 0))
-        if stored_size < size:
-            return Loaded(address, size)
-        return apply(operations.extract(8 * size, 8 * stored_size, 0), value)
+        for version in range(len(self._writes), 0, -1):
+            write = self._writes[version - 1]
+            if write and write.address == address and write.size >= size:
+                return apply(operations.extract(8 * size, 8 * write.size, 0), write.value)
+            if write is None or not write.misses(address, size):
+                return Loaded(address, size, version)
+        return Loaded(address, size)
 
     def _unknown(self) -> Unknown:
         return Unknown(self._address, -1 - len(self._values))
