@@ -109,8 +109,7 @@ def _base_and_offset(address: Term) -> tuple[Term | None, int]:
     if isinstance(address, Applied) and address.operation.name == "add":
         base, offset = address.operands
         if isinstance(offset, int):
-            half = 1 << address.operation.bits - 1
-            return base, (offset ^ half) - half
+            return base, operations.signed(offset, address.operation.bits)
     return address, 0
 
 
