@@ -175,6 +175,29 @@ def test_an_index_in_memory_is_known_until_something_may_overwrite_it(tmp_path, 
     assert table.targets == tuple(image.addresses(name)[0] for name in cases.split())
 
 
+@pytest.mark.parametrize(
+    ("spilled", "between", "way_out", "cases"),
+    [
+        ("%rax", "", Exit.TABLE, "zero one"),
+        ("%rax", "movl $0, (%rsi)", Exit.UNRESOLVED, "zero one"),
+        ("%rax", "call *%rsi", Exit.UNRESOLVED, "zero one"),
+        ("%r8", "call *%rsi", Exit.POINTER_JUMP, ""),
+    ],
+)
+def test_a_spilled_table_entry_does_not_pass_for_a_tail_call(tmp_path, spilled, between, way_out, cases):
+    require_program("gcc", "gcc")
+    path = tmp_path / "spilled.s"
+    path.write_text(
+        ".globl f\nf: .cfi_startproc\ncmp $1, %rdi\nja zero\nlea 9f(%rip), %rdx\n"
+        f"movslq (%rdx,%rdi,4), %rax\nadd %rdx, %rax\nmov {spilled}, 8(%rsp)\n{between}\njump: jmp *8(%rsp)\n"
+        "zero: inc %eax\none: ret\n.cfi_endproc\n.section .rodata\n9: .long zero - 9b, one - 9b\n"
+    )
+    image = load([str(path)])[0]
+    block = recover(image).block_at(image.addresses("jump")[0])
+    assert block.exit is way_out
+    assert set(block.successors) == {image.addresses(name)[0] for name in cases.split()}
+
+
 def test_a_loop_with_two_entries_is_one_loop():
     assert loop_depths([0], {0: [1, 2], 1: [2], 2: [1, 3], 3: [3, 4], 4: []}) == {1: 1, 2: 1, 3: 1}
 

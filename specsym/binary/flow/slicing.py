@@ -19,6 +19,8 @@ class Slice:
     target: Term
     conditions: tuple[tuple[Term, int], ...]
     """Each branch's condition, with the value that it has on this path."""
+    may_be_overwritten: bool = False
+    """The target waited in memory, where something else may have taken its place."""
 
 
 class Slicer:
@@ -43,7 +45,10 @@ class Slicer:
         if target is None:
             return None
         trace.begin(jump)
-        return Slice(trace.value(target), tuple(conditions))
+        value, may_be_overwritten = trace.value(target), False
+        while isinstance(value, Loaded) and (spilled := trace.stored_before(value)) is not None:
+            value, may_be_overwritten = spilled, True
+        return Slice(value, tuple(conditions), may_be_overwritten)
 
     def constants(self, slot: int, address: int, depth: int = 0) -> frozenset[int]:
         """The constants that the register may have been given, on the ways to the instruction there."""

@@ -170,6 +170,8 @@ class Resolver:
         tables = [table for based in self._with_bases(sliced, path[0]) if (table := self._table(based, path))]
         if tables:
             shape = max((table.shape for table in tables), key=lambda shape: shape.value)
+            if sliced.may_be_overwritten:
+                shape = Shape.UNRESOLVED
             return Resolution(shape, frozenset().union(*(table.targets for table in tables)))
         return Resolution(Shape.POINTER if _is_pointer(sliced.target) else Shape.UNRESOLVED)
 

@@ -147,6 +147,13 @@ class Trace:
     def forget_memory(self) -> None:
         self._writes.append(None)
 
+    def stored_before(self, load: Loaded) -> Term | None:
+        """What the path had put there, before the write that may have replaced it."""
+        for write in reversed(self._writes[: load.version]):
+            if write and (write.address, write.size) == (load.address, load.size):
+                return write.value
+        return None
+
     def value(self, expression: ir.Expr) -> Term:
         if isinstance(expression, int):
             return expression
