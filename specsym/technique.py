@@ -26,6 +26,8 @@ _OPTIONS = frozenset(
         "public",
         "globals",
         "variant",
+        "granularity",
+        "variable_time",
         "cpu",
         "window",
         "store_buffer",

@@ -7,6 +7,7 @@ from specsym.binary.image import Image, Symbol
 from specsym.binary.points import points_by_address
 from specsym.core.arguments import Argument, SetupCall
 from specsym.core.errors import UsageError
+from specsym.core.placement import Placement
 from specsym.core.settings import Budget, Model
 from specsym.machine.blocks import Blocks
 from specsym.machine.bounds import Bounds
@@ -15,6 +16,7 @@ from specsym.machine.domain import Domain
 from specsym.machine.entry import lay_out
 from specsym.machine.initial import InitialMemory
 from specsym.machine.leaks import Aim
+from specsym.machine.observer import Observer
 from specsym.machine.stage import Subject
 from specsym.speculation import accesses, predictors
 from specsym.summaries.call import Summary
@@ -36,6 +38,7 @@ class Request:
     """(address, size) of globals that start as public unknowns, whatever the model says."""
     aims: tuple[Aim, ...] = ()
     """Leaks to look for first. If all are found, nothing else is checked."""
+    placement: Placement = field(default_factory=Placement)
 
 
 def prepare(image: Image, request: Request, library: Library, clock: Clock) -> Subject:
@@ -45,13 +48,15 @@ def prepare(image: Image, request: Request, library: Library, clock: Clock) -> S
     for start, size in request.unknown_memory:
         initial.declare(start, size, secret=False)
     calls = [(_one_function(image, call.function), call.arguments) for call in request.setup]
-    entry = lay_out(initial, [*calls, (request.function.address, request.arguments)])
+    entry = lay_out(initial, [*calls, (request.function.address, request.arguments)], request.placement)
+    bounds = Bounds(image, entry, request.objects)
     return Subject(
         blocks=blocks,
         model=model,
         initial=initial,
         entry=entry,
-        bounds=Bounds(image, entry, request.objects),
+        bounds=bounds,
+        observer=Observer(model, entry, initial),
         routines=LibraryRoutines(image, library),
         predictors=predictors(image, model),
         accesses=accesses(model),
@@ -63,15 +68,6 @@ def prepare(image: Image, request: Request, library: Library, clock: Clock) -> S
 
 def validate(image: Image, request: Request, summaries: Mapping[str, Summary] | None = None) -> None:
     prepare(image, request, Library(image, summaries or {}), Clock(0))
-    prototype = image.prototype(request.function.address) if request.arguments else None
-    if prototype is not None and not prototype.is_variadic:
-        word = image.arch.word
-        words = sum(-(-(parameter.type.size or word) // word) for parameter in prototype.parameters)
-        # A large result is returned through a hidden first argument.
-        words += prototype.result is not None and prototype.result.kind in ("struct", "union")
-        if len(request.arguments) > words:
-            takes = f"{request.function.name} takes {len(prototype.parameters)}"
-            raise UsageError(f"--args declares {len(request.arguments)} arguments, but {takes}")
 
 
 def _one_function(image: Image, name: str) -> int:

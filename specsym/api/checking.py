@@ -35,6 +35,8 @@ def check(
     public: _Names = None,
     globals: str | None = None,
     variant: _Names = None,
+    granularity: str | None = None,
+    variable_time: _Names = None,
     cpu: _Path | None = None,
     window: int | None = None,
     store_buffer: int | None = None,

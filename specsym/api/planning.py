@@ -8,19 +8,19 @@ from pathlib import Path
 import msgspec
 
 from specsym.analysis.function import Request, validate
+from specsym.api.entries import default_functions
 from specsym.binary.image import Image, Symbol
 from specsym.binary.loading import load
-from specsym.config.binding import Binder
+from specsym.config.binding import bind_calls
 from specsym.config.file import Check, Configuration
 from specsym.config.options import Options, repeated, words
 from specsym.config.syntax import parse_arguments, parse_setup
-from specsym.core.arguments import SetupCall
 from specsym.core.errors import SpecsymError, UsageError
 from specsym.core.settings import OBSERVE_CALL, Model
 from specsym.jobs.function import FunctionJob
 from specsym.jobs.images import ImageHandle
 from specsym.speculation.program import program_of
-from specsym.summaries import HARNESS_CALLS, Summary, marks_klee_secret
+from specsym.summaries import Summary, marks_klee_secret
 
 
 @dataclass(frozen=True)
@@ -164,7 +164,7 @@ def select(images: Sequence[Image], patterns: Sequence[str]) -> list[_Chosen]:
         if len(misses) == len(images):
             raise _most_helpful(misses)
     if not patterns:
-        found = {image: dict.fromkeys(_default_functions(image)) for image in images}
+        found = {image: dict.fromkeys(default_functions(image)) for image in images}
         if not any(found.values()):
             names = ", ".join(image.target.name for image in images[:3])
             raise UsageError(f"no global function in {names}; name one with --function NAME or 0xADDRESS")
@@ -174,13 +174,6 @@ def select(images: Sequence[Image], patterns: Sequence[str]) -> list[_Chosen]:
 def _most_helpful(misses: Sequence[UsageError]) -> UsageError:
     best = next((error for error in misses if "did you mean" in str(error)), misses[0])
     return best if len(misses) == 1 else UsageError(f"no target matches: {best}")
-
-
-def _default_functions(image: Image) -> list[Symbol]:
-    if any(map(image.references, HARNESS_CALLS)):
-        with suppress(UsageError):
-            return image.functions("main")
-    return [symbol for symbol in image.global_functions() if symbol.name not in HARNESS_CALLS]
 
 
 def _jobs(chosen: Sequence[_Chosen], options: Options, summaries: Mapping[str, Summary]) -> list[Planned]:
@@ -194,17 +187,11 @@ def _jobs(chosen: Sequence[_Chosen], options: Options, summaries: Mapping[str, S
     calls = [parse_setup(call) for call in repeated(options.setup)]
     planned = []
     for image, symbol in chosen:
-        binder = Binder(image.arch.word)
-        setup = []
-        for name, arguments in calls:
-            prototype = image.prototype(image.functions(name)[0].address)
-            setup.append(SetupCall(name, binder.bind(name, arguments, prototype, named=False)))
-        # Reading DWARF for every function of a large library would delay the start.
-        prototype = image.prototype(symbol.address) if declarations else None
+        arguments, setup = bind_calls(image, symbol, declarations, calls)
         request = Request(
             function=symbol,
-            arguments=binder.bind(symbol.name, declarations, prototype, named=True),
-            setup=tuple(setup),
+            arguments=arguments,
+            setup=setup,
             model=models[image],
             budget=options.budget(),
             report_reads=bool(options.report_reads) or image.references("klee_make_symbolic"),

@@ -371,10 +371,15 @@ class Image:
         name = None if distance == target - address else self.describe(target)
         return name.removesuffix("+0x0") if name else hex(self.shown_address(target))
 
+    def debug_info(self, address: int) -> DebugInfo | None:
+        """Of the module that holds the address."""
+        module = self._module_at(address)
+        return self._debug(module) if module else None
+
     def prototype(self, address: int) -> Prototype | None:
         """Of the function that starts there, if debug information describes it."""
-        module = self._module_at(address)
-        return self._debug(module).prototype(address) if module else None
+        debug = self.debug_info(address)
+        return debug.prototype(address) if debug else None
 
 
 def _by_address(symbol: Symbol) -> tuple[int, str]:

@@ -10,7 +10,7 @@ from click.shell_completion import CompletionItem
 
 from specsym.config.options import Globals, Layered, split_flags
 from specsym.core.profiles import builtin_profiles
-from specsym.core.settings import Attacker, Budget, Policy, Variant
+from specsym.core.settings import Attacker, Budget, Granularity, Policy, VariableTime, Variant
 from specsym.report.formats import Format
 
 type Command = Callable[..., Any]
@@ -108,7 +108,7 @@ secrets = group(
     click.option(
         "--public", multiple=True, metavar="SYMBOL", help="An exception to --secret all; repeatable."
     ),
-    _choice("--globals", Globals, "What writable globals start with. [default: initial]"),
+    _choice("--globals", Globals, "What writable globals start with. [default: reachable]"),
 )
 
 speculation = group(
@@ -118,6 +118,14 @@ speculation = group(
         metavar="LIST",
         shell_complete=_completing(lambda: Variant),
         help=f"Any of {','.join(Variant)}. [default: seq,pht]",
+    ),
+    _choice("--granularity", Granularity, "What an access shows. [default: address for seq, else line]"),
+    click.option(
+        "--variable-time",
+        multiple=True,
+        metavar="LIST",
+        shell_complete=_completing(lambda: (*VariableTime, "none")),
+        help="Observe the operands of multiply or shift too, or of none. [default: divide]",
     ),
     click.option(
         "--cpu",

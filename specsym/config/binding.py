@@ -5,8 +5,9 @@ from dataclasses import replace
 from itertools import pairwise
 
 from specsym.binary.debug.prototypes import Member, Parameter, Prototype, Type
+from specsym.binary.image import Image, Symbol
 from specsym.config.syntax import Declaration, Part, Pointer, Reference, Unknown, Value
-from specsym.core.arguments import Argument, Buffer, Constant, Field, Scalar
+from specsym.core.arguments import Argument, Buffer, Constant, Field, Scalar, SetupCall
 from specsym.core.errors import UsageError, near_matches
 
 _LARGEST_CONSTANT = 4096
@@ -22,6 +23,31 @@ def word_parameters(prototype: Prototype | None, word: int) -> tuple[Parameter, 
         p.type.is_pointer or (p.type.kind == "integer" and (p.type.size or 0) <= word) for p in parameters
     )
     return parameters if fits else ()
+
+
+def bind_calls(
+    image: Image,
+    function: Symbol,
+    declarations: Sequence[Declaration],
+    calls: Sequence[tuple[str, Sequence[Declaration]]],
+) -> tuple[tuple[Argument, ...], tuple[SetupCall, ...]]:
+    """The checked function's arguments, and the set-up calls."""
+    binder, setup = Binder(image.arch.word), []
+    for name, given in calls:
+        prototype = image.prototype(image.functions(name)[0].address)
+        setup.append(SetupCall(name, binder.bind(name, given, prototype, named=False)))
+    # Reading DWARF for every function of a large library would delay the start.
+    prototype = image.prototype(function.address) if declarations else None
+    arguments = binder.bind(function.name, declarations, prototype, named=True)
+    if prototype is not None and not prototype.is_variadic:
+        word = image.arch.word
+        words = sum(-(-(parameter.type.size or word) // word) for parameter in prototype.parameters)
+        # A large result is returned through a hidden first argument.
+        words += prototype.result is not None and prototype.result.kind in ("struct", "union")
+        if len(arguments) > words:
+            takes = f"{function.name} takes {len(prototype.parameters)}"
+            raise UsageError(f"--args declares {len(arguments)} arguments, but {takes}")
+    return arguments, tuple(setup)
 
 
 class Binder:

@@ -12,7 +12,7 @@ from msgspec import Meta
 from specsym.config.syntax import parse_arguments, parse_setup
 from specsym.core.errors import UsageError, near_matches
 from specsym.core.profiles import MAX_STORE_BUFFER, MAX_WINDOW, Profile, load_profile, parse_geometry
-from specsym.core.settings import Attacker, Budget, Model, Secrets, Variant
+from specsym.core.settings import Attacker, Budget, Granularity, Model, Secrets, VariableTime, Variant
 
 MAX_TIMEOUT = 30 * 24 * 3600
 
@@ -20,6 +20,7 @@ Words = str | tuple[str, ...] | None
 
 
 class Globals(StrEnum):
+    REACHABLE = "reachable"
     INITIAL = "initial"
     UNKNOWN = "unknown"
 
@@ -37,8 +38,10 @@ class Options(Layered, frozen=True, kw_only=True):
     setup: Annotated[Words, Meta(description="Calls that run first: FUNCTION(ARGUMENTS).")] = None
     secret: Annotated[Words, Meta(description="out-of-bounds, marked, all, or symbols.")] = None
     public: Annotated[Words, Meta(description="Symbols that secret = 'all' leaves out.")] = None
-    globals: Annotated[str | None, Meta(description="initial or unknown.")] = None
+    globals: Annotated[str | None, Meta(description="reachable, initial or unknown.")] = None
     variant: Annotated[Words, Meta(description="Any of seq, pht, stl, rsb, btb and sls.")] = None
+    granularity: Annotated[str | None, Meta(description="address or line.")] = None
+    variable_time: Annotated[Words, Meta(description="Any of divide, multiply and shift, or none.")] = None
     cpu: Annotated[str | None, Meta(description="A CPU profile's name or file.")] = None
     window: Annotated[int | None, Meta(description="Instructions after a misprediction.")] = None
     store_buffer: Annotated[int | None, Meta(description="Stores that a load may bypass.")] = None
@@ -59,7 +62,7 @@ class Options(Layered, frozen=True, kw_only=True):
         return load_profile("generic" if self.cpu is None else self.cpu)
 
     def model(self) -> Model:
-        profile = self.profile()
+        profile, start = self.profile(), choose("globals", self.globals, Globals.REACHABLE)
         model = Model(
             cpu=profile.name,
             window=_within("window", self.window, profile.window, MAX_WINDOW),
@@ -70,7 +73,12 @@ class Options(Layered, frozen=True, kw_only=True):
             attacker=choose("attacker", self.attacker, Attacker.FLUSH_RELOAD),
             observe_at=words(self.observe_at),
             secrets=self._secrets(),
-            unknown_globals=choose("globals", self.globals, Globals.INITIAL) is Globals.UNKNOWN,
+            unknown_globals=start is Globals.UNKNOWN,
+            initial_globals=start is Globals.INITIAL,
+            granularity=None
+            if self.granularity is None
+            else choose("granularity", self.granularity, Granularity.LINE),
+            variable_time=self._variable_time(),
             btb_targets=comma_words(self.btb_targets),
         )
         if self.variant is None:
@@ -79,6 +87,17 @@ class Options(Layered, frozen=True, kw_only=True):
         if not chosen:
             raise UsageError(f"--variant needs at least one of {', '.join(Variant)}")
         return replace(model, variants=tuple(variant for variant in Variant if variant in chosen))
+
+    def _variable_time(self) -> tuple[VariableTime, ...]:
+        named = {name.casefold() for name in comma_words(self.variable_time)}
+        if named == {"none"}:
+            return ()
+        if "none" in named:
+            raise UsageError("--variable-time none cannot be combined with other words")
+        if self.variable_time is not None and not named:
+            raise UsageError(f"--variable-time needs none, or at least one of {', '.join(VariableTime)}")
+        chosen = {choose("variable-time", name, VariableTime.DIVIDE) for name in sorted(named)}
+        return tuple(kind for kind in VariableTime if kind in chosen or kind is VariableTime.DIVIDE)
 
     def _secrets(self) -> Secrets:
         named = words(self.secret) or ("out-of-bounds",)

@@ -26,6 +26,8 @@ class Buffer:
     name: str = ""
     fields: tuple["Field", ...] = ()
     """Parts that differ from the rest of the buffer."""
+    alignment: int = 1
+    """What its type guarantees of its address."""
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ class Channel(StrEnum):
     PREFETCH = "prefetch"
     FLUSH = "flush"
     BRANCH = "branch"
+    OPERAND = "operand"
+    """Of an instruction whose duration depends on it, such as a division."""
 
 
 class Status(StrEnum):

@@ -29,6 +29,22 @@ class Attacker(StrEnum):
     TIMING = "timing"
 
 
+class Granularity(StrEnum):
+    """How much of an access's address the attacker sees."""
+
+    ADDRESS = "address"
+    LINE = "line"
+
+
+class VariableTime(StrEnum):
+    """Operations whose duration gives their operands away."""
+
+    DIVIDE = "divide"
+    """With remainders and square roots."""
+    MULTIPLY = "multiply"
+    SHIFT = "shift"
+
+
 @dataclass(frozen=True)
 class Geometry:
     sets: int = 64
@@ -70,8 +86,14 @@ class Model:
     """Where the attacker looks at the cache. With none, the attacker watches all the time."""
     secrets: Secrets = Secrets()
     unknown_globals: bool = False
-    """Writable globals start as public unknowns, not with their values in the file."""
+    """Every writable global starts as a public unknown."""
     btb_targets: tuple[str, ...] = ()
+    initial_globals: bool = False
+    """Every global starts as in the file. With neither, each holds any value that the code can give it."""
+    granularity: Granularity | None = None
+    """With none, whole addresses for `seq`, and lines for the speculative variants."""
+    variable_time: tuple[VariableTime, ...] = (VariableTime.DIVIDE,)
+    """Observed under `seq`."""
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ Addresses here are those of the loaded image, which is laid out the same way on 
 An occurrence counts the executions of one instruction, from 0.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from specsym.core.placement import Placement
 from specsym.core.settings import Variant
 
 
@@ -98,3 +99,4 @@ class Witness:
     """The public inputs that matter, for people: `index = 0x20`."""
     replayed_on: str = ""
     """`unicorn`, or `interpreter` for code that Unicorn cannot run. Empty until replay confirms it."""
+    placement: Placement = field(default_factory=Placement)

@@ -50,10 +50,11 @@ class Bounds:
             return self._frame_at(state, address)
         if layout.heap_start <= address < layout.heap_end:
             number = (address - layout.heap_start) // layout.heap_slot - 1
+            start = layout.allocation(number) + self._entry.placement.offset(number)
             if 0 <= number < len(self._entry.buffers):
-                return Region(layout.allocation(number), self._entry.buffers[number].size)
+                return Region(start, self._entry.buffers[number].size)
             if 0 <= number - MOST_BUFFERS < len(state.allocations):
-                return Region(layout.allocation(number), state.allocations[number - MOST_BUFFERS])
+                return Region(start, state.allocations[number - MOST_BUFFERS])
             return None
         if address not in self._in_image:
             symbol, section = self._image.object_at(address), self._image.surroundings(address)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
+from specsym.binary.debug.prototypes import Parameter
 from specsym.core.arguments import Argument, Buffer, Constant, Scalar
 from specsym.core.errors import UsageError
+from specsym.core.placement import Placement
 from specsym.machine import inputs
 from specsym.machine.cells import Cells
 from specsym.machine.facts import Facts
@@ -36,6 +38,7 @@ class DeclaredBuffer:
     name: str
     start: int
     size: int
+    alignment: int
 
 
 @dataclass
@@ -49,6 +52,9 @@ class Entry:
     """What the caller knows of its inputs."""
     positions: dict[Unknown, int] = field(default_factory=dict)
     """The checked function's unknown arguments that have no declared name."""
+    parameters: dict[Value, Parameter] = field(default_factory=dict)
+    """The source parameter, or member of one, that each word passed to the checked function holds."""
+    placement: Placement = field(default_factory=Placement)
 
     @property
     def checked_call(self) -> int:
@@ -62,9 +68,11 @@ class Entry:
         return State(self.calls[0].address, list(self.calls[0].registers), memory, Facts(values.domain))
 
 
-def lay_out(initial: InitialMemory, calls: Sequence[tuple[int, Sequence[Argument]]]) -> Entry:
+def lay_out(
+    initial: InitialMemory, calls: Sequence[tuple[int, Sequence[Argument]]], placement: Placement
+) -> Entry:
     """Place the (address, arguments) of each call, and tell `initial` of the buffers."""
-    builder = _Builder(initial)
+    builder = _Builder(initial, placement)
     for number, (address, arguments) in enumerate(calls):
         builder.call(address, arguments, later_calls=len(calls) - 1 - number)
     initial.unused_stack = range(initial.image.arch.layout.stack_start, builder.entry.calls[-1].top)
@@ -72,8 +80,8 @@ def lay_out(initial: InitialMemory, calls: Sequence[tuple[int, Sequence[Argument
 
 
 class _Builder:
-    def __init__(self, initial: InitialMemory) -> None:
-        self.entry = Entry()
+    def __init__(self, initial: InitialMemory, placement: Placement) -> None:
+        self.entry = Entry(placement=placement)
         self._initial = initial
         self._domain = initial.domain
         self._arch = initial.image.arch
@@ -81,7 +89,7 @@ class _Builder:
 
     def call(self, address: int, arguments: Sequence[Argument], later_calls: int) -> None:
         arch, convention = self._arch, self._arch.convention
-        top = arch.layout.stack_end - _CALLER_FRAME - later_calls * _SETUP_STACK
+        top = arch.layout.stack_end - _CALLER_FRAME - later_calls * _SETUP_STACK - self.entry.placement.stack
         stack_pointer = top - convention.stack_arguments
         if stack_pointer - _SETUP_STACK < arch.layout.stack_start:
             raise UsageError("too many set-up calls for the stack")
@@ -93,8 +101,11 @@ class _Builder:
         else:
             registers[convention.link] = arch.layout.return_address
         undeclared = [Scalar(secret=False)] * (_UNDECLARED_ARGUMENTS - len(arguments))
+        prototype = None if later_calls else self._initial.image.prototype(address)
         for position, argument in enumerate([*arguments, *undeclared]):
             value = self._argument(argument, position)
+            if prototype and position < len(prototype.parameters):
+                self.entry.parameters[value] = prototype.parameters[position]
             if isinstance(value, Unknown) and not argument.name and not later_calls:
                 self.entry.positions[value] = position
             if position < len(convention.arguments):
@@ -140,8 +151,9 @@ class _Builder:
             raise UsageError(f"at most {MOST_BUFFERS} buffers can be declared")
         if buffer.size > layout.heap_slot // 2:
             raise UsageError(f"a buffer on {self._arch.name} holds at most {layout.heap_slot // 2} bytes")
-        start = layout.allocation(len(self.entry.buffers))
-        self.entry.buffers.append(DeclaredBuffer(name, start, buffer.size))
+        slot = len(self.entry.buffers)
+        start = layout.allocation(slot) + self.entry.placement.offset(slot)
+        self.entry.buffers.append(DeclaredBuffer(name, start, buffer.size, buffer.alignment))
         if buffer.name:
             self._named[name] = (buffer, start)
         self._initial.declare(start, buffer.size, secret=buffer.secret)

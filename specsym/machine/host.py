@@ -174,7 +174,8 @@ class MachineHost:
 
     def allocate(self, size: Value) -> Value:
         layout = self.arch.layout
-        start = layout.allocation(MOST_BUFFERS + len(self.state.allocations))
+        slot = MOST_BUFFERS + len(self.state.allocations)
+        start = layout.allocation(slot) + self.runner.subject.entry.placement.offset(slot)
         known = self.constant(size)
         if start + layout.heap_slot > layout.heap_end or (known or 0) > layout.heap_slot:
             raise Stop(Cause.LIMIT, "the emulated heap has no room for this allocation")

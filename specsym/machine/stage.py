@@ -12,6 +12,7 @@ from specsym.machine.bounds import Bounds
 from specsym.machine.clock import Clock
 from specsym.machine.entry import Entry
 from specsym.machine.initial import InitialMemory
+from specsym.machine.observer import Observer
 from specsym.machine.shapes import Shape
 from specsym.machine.state import Misprediction, State
 from specsym.machine.terms import Value
@@ -45,6 +46,7 @@ class Subject:
     initial: InitialMemory
     entry: Entry
     bounds: Bounds
+    observer: Observer
     routines: Routines
     predictors: Sequence[Predictor]
     accesses: Callable[["Subject", Values, "Stage"], Any]

@@ -64,7 +64,14 @@ def replay_on(
 ) -> Replayed:
     points = points_by_address(image, model)
     plan = Plan(
-        image, model, Code(image, model, library), witness.windows, points, deadline, set_ups or SetUps()
+        image,
+        model,
+        Code(image, model, library),
+        witness.windows,
+        points,
+        deadline,
+        set_ups or SetUps(),
+        witness.placement,
     )
     try:
         _check_form(plan, witness)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from specsym.arch.ir import Flow
 from specsym.binary.image import Image
+from specsym.core.placement import Placement
 from specsym.core.settings import EXIT, OBSERVE_CALL, Model, Variant
 from specsym.core.stops import Cause, Stop
 from specsym.core.witness import EntryCall, Prediction, Run, Window
@@ -39,6 +40,7 @@ class Plan:
     """The observation points at each address."""
     deadline: float | None
     set_ups: SetUps = field(default_factory=SetUps)
+    placement: Placement = field(default_factory=Placement)
 
 
 class Execution:
@@ -55,7 +57,12 @@ class Execution:
         self._bus = Bus(self.memory, run, self.trace.events, store_buffer)
         self._cpu = engine(plan.image, self._bus, self._admit)
         self._host = ConcreteHost(
-            self._arch, self._cpu, self._bus, self._check_limits, lambda: self._arrive(OBSERVE_CALL)
+            self._arch,
+            self._cpu,
+            self._bus,
+            self._check_limits,
+            lambda: self._arrive(OBSERVE_CALL),
+            plan.placement,
         )
         self._watched: frozenset[int] = frozenset()
         """Addresses at which the driver takes over, because they are counted or observed."""

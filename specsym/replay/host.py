@@ -5,6 +5,7 @@ from typing import NoReturn
 
 from specsym.arch.base import Arch
 from specsym.arch.operations import Operation
+from specsym.core.placement import Placement
 from specsym.replay.bus import Bus
 from specsym.replay.cpu import Cpu
 from specsym.replay.errors import Failure, Halt
@@ -17,7 +18,13 @@ _STEPS_BETWEEN_CHECKS = 4096
 
 class ConcreteHost:
     def __init__(
-        self, arch: Arch, cpu: Cpu, bus: Bus, check_limits: Callable[[], None], arrive: Callable[[], None]
+        self,
+        arch: Arch,
+        cpu: Cpu,
+        bus: Bus,
+        check_limits: Callable[[], None],
+        arrive: Callable[[], None],
+        placement: Placement,
     ) -> None:
         self.arch = arch
         self.transient = False
@@ -27,6 +34,7 @@ class ConcreteHost:
         self._bus = bus
         self._check_limits = check_limits
         self._arrive = arrive
+        self._placement = placement
 
     def apply(self, operation: Operation, *operands: int) -> int:
         return operation.compute(*operands)
@@ -81,7 +89,8 @@ class ConcreteHost:
         self._bus.poke(address, size, value)
 
     def allocate(self, size: int) -> int:
-        address = self.arch.layout.allocation(FIRST_ALLOCATION + len(self.allocations))
+        slot = FIRST_ALLOCATION + len(self.allocations)
+        address = self.arch.layout.allocation(slot) + self._placement.offset(slot)
         if address >= self.arch.layout.heap_end:
             raise Failure("makes more allocations than the heap has room for")
         self.allocations[address] = size

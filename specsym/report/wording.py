@@ -37,6 +37,7 @@ CHANNELS = {
     Channel.PREFETCH: "a prefetch",
     Channel.FLUSH: "a cache flush",
     Channel.BRANCH: "a branch",
+    Channel.OPERAND: "the duration of an instruction",
 }
 
 _FIXES = {

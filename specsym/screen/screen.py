@@ -86,7 +86,7 @@ class Screen:
             return None
 
     def _blank(self) -> Screening:
-        return Screening(self._subject.model, self._values.domain, suspects_reads=self._suspects_reads)
+        return Screening(self._subject, suspects_reads=self._suspects_reads)
 
     def _from_entry(self, patience: int, effort: int) -> tuple[Screening, Itinerary]:
         while True:

@@ -5,11 +5,11 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 from specsym.core.findings import Channel
-from specsym.core.settings import Model, Variant
+from specsym.core.settings import Variant
 from specsym.core.stops import Stop
 from specsym.machine.blocks import Block, Site
-from specsym.machine.domain import Domain
 from specsym.machine.shapes import Shape
+from specsym.machine.stage import Subject
 from specsym.machine.state import Misprediction, Place, State
 from specsym.machine.suspects import Outlook, Suspect, leak_at, read_at, stop_at
 from specsym.machine.tally import Tally
@@ -34,11 +34,11 @@ class Screening:
 
     traces_constants = False
 
-    def __init__(self, model: Model, domain: Domain, *, suspects_reads: bool) -> None:
+    def __init__(self, subject: Subject, *, suspects_reads: bool) -> None:
         self._suspects_reads = suspects_reads
-        self._line = model.cache.line
-        self._sequential = Variant.SEQ in model.variants
-        self._domain = domain
+        self._observer = subject.observer
+        self._sequential = Variant.SEQ in subject.model.variants
+        self._domain = subject.initial.domain
         self.suspects: dict[Suspect, Candidate | Stop] = {}
         self.by_source: defaultdict[Misprediction, set[Suspect]] = defaultdict(set)
         self.transmitted: dict[int, tuple[Shape, int]] = {}
@@ -82,7 +82,7 @@ class Screening:
         self.tally.entered(state, block)
 
     def accessed(self, state: State, site: Site, address: Value, where: Shape) -> None:
-        if site.span and where.may_reveal_line(site.span, self._line):
+        if site.span and self._observer.may_differ(state, where, site.span):
             self._candidate(state, site, where)
 
     def revealed(self, state: State, site: Site, value: Value) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Final
 
-from specsym.arch import operations
 from specsym.core.findings import Channel, Status
 from specsym.core.settings import Variant
 from specsym.core.stops import Cause, Stop
@@ -92,18 +91,9 @@ class Prover:
             and not self._is_mapped(where)
         ):
             state.trail = trail._replace(addresses=Link((address, site.size), trail.addresses))
-        if site.span and where.may_reveal_line(site.span, self.subject.model.cache.line):
-            self.observe(state, site, self.lines(address, where, site.span))
-
-    def lines(self, address: Value, where: Shape, span: int) -> list[Value]:
-        """The first line that an access touches, and the last if that can be another."""
-        line = self.subject.model.cache.line
-        ends = (
-            [address] if where.alignment >= span <= line else [address, self.values.offset(address, span - 1)]
-        )
-        return [
-            self.values.apply(operations.binary("lshr", where.bits), at, line.bit_length() - 1) for at in ends
-        ]
+        observer = self.subject.observer
+        if site.span and observer.may_differ(state, where, site.span):
+            self.observe(state, site, observer.views(self.values, state, address, where, site.span))
 
     def revealed(self, state: State, site: Site, value: Value) -> None:
         self.observe(state, site, [value])

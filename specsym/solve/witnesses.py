@@ -71,7 +71,8 @@ class Witnesses:
         self._used = [assignment.used(every, run) for run in (0, 1)]
 
     def build(self, windows: Sequence[Window], transmit: int) -> Witness:
-        return Witness((self._run(0), self._run(1)), tuple(windows), transmit, self._inputs())
+        runs, placement = (self._run(0), self._run(1)), self._subject.entry.placement
+        return Witness(runs, tuple(windows), transmit, self._inputs(), placement=placement)
 
     def differing(self, roots: Sequence[Value]) -> list[Term]:
         """The secrets under the roots that differ between the runs, nearest first."""

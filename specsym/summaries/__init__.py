@@ -1,7 +1,8 @@
 """Models of library functions, and the interface for writing more."""
 
 from specsym.summaries.call import Call, Summary, Word, preserves_registers
-from specsym.summaries.library import HARNESS_CALLS, Library, marks_klee_secret, marks_observation_point
+from specsym.summaries.library import HARNESS_CALLS, Library
+from specsym.summaries.marks import is_harness, marks_klee_secret, marks_observation_point
 
 __all__ = [
     "HARNESS_CALLS",
@@ -9,6 +10,7 @@ __all__ = [
     "Library",
     "Summary",
     "Word",
+    "is_harness",
     "marks_klee_secret",
     "marks_observation_point",
     "preserves_registers",

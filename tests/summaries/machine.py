@@ -4,6 +4,7 @@ import struct
 from types import SimpleNamespace
 
 from specsym.arch import by_name
+from specsym.core.placement import Placement
 from specsym.core.witness import Run, Supplied
 from specsym.replay.bus import Bus
 from specsym.replay.cpu import Interpreter
@@ -20,7 +21,9 @@ class Machine:
         run = Run((), supplied=tuple(Supplied(*item) for item in enumerate(supplied)))
         self.memory, self.events = Memory(image, run), []
         bus = Bus(self.memory, run, self.events, 0)
-        self.host = ConcreteHost(self.arch, Interpreter(image, bus, None), bus, lambda: None, lambda: None)
+        self.host = ConcreteHost(
+            self.arch, Interpreter(image, bus, None), bus, lambda: None, lambda: None, Placement()
+        )
 
     def place(self, data):
         address = self.host.allocate(len(data))

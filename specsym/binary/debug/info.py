@@ -38,7 +38,7 @@ class DebugInfo:
         return self._module.elf.symbols or self._file.symbols
 
     @cached_property
-    def _units(self) -> "Units | None":
+    def units(self) -> "Units | None":
         if has_dwarf(self._file):
             # Importing pyelftools takes longer than loading most targets.
             from specsym.binary.debug.units import Units
@@ -52,11 +52,11 @@ class DebugInfo:
         return Sources()
 
     def with_source(self, place: Place, address: int) -> Place:
-        if self._units is None or not self._module.is_code(address):
+        if self.units is None or not self._module.is_code(address):
             return place
-        address -= self._units.bias
+        address -= self.units.bias
         with _UNLESS_DAMAGED:
-            unit = self._units.at(address)
+            unit = self.units.at(address)
             if unit is None or unit.lines is None:
                 return place
             files, row = unit.lines.files, unit.lines.row_at(address)
@@ -77,7 +77,7 @@ class DebugInfo:
     def _line_tables(self) -> "list[LineTable]":
         tables = []
         with _UNLESS_DAMAGED:
-            for unit in self._units or ():
+            for unit in self.units or ():
                 with _UNLESS_DAMAGED:
                     tables += [unit.lines] if unit.lines else []
         return tables
@@ -88,20 +88,20 @@ class DebugInfo:
         tail, from_here = f"/{normpath(file).lstrip('/')}", abspath(file)
         for table in self._line_tables:
             files = {n for n, path in table.files.items() if f"/{path}".endswith(tail) or path == from_here}
-            if files and self._units:
+            if files and self.units:
                 with _UNLESS_DAMAGED:
-                    found.update(address + self._units.bias for address in table.starts_of(files, line))
+                    found.update(address + self.units.bias for address in table.starts_of(files, line))
         return found
 
     def file_names(self) -> set[str]:
         return {basename(path) for table in self._line_tables for path in table.files.values()}
 
     def prototype(self, address: int) -> Prototype | None:
-        if self._units is None:
+        if self.units is None:
             return None
-        address -= self._units.bias
+        address -= self.units.bias
         with _UNLESS_DAMAGED:
-            unit = self._units.at(address)
+            unit = self.units.at(address)
             scopes = unit.scopes_at(address) if unit else []
             if scopes and ranges(scopes[0])[0][0] == address:
                 return read_prototype(scopes[0])
