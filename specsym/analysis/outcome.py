@@ -7,9 +7,10 @@ from typing import Final
 from specsym.binary.image import Image
 from specsym.core.findings import Counts, Finding, FunctionReport, Note, Reason, Stats, Status, Verdict
 from specsym.core.settings import Variant
-from specsym.core.stops import Stop
+from specsym.core.stops import Cause, Stop
 from specsym.machine.clock import Clock
 from specsym.machine.leaks import Leak
+from specsym.machine.stage import Subject
 from specsym.machine.tally import Tally
 
 _WORST_FIRST: Final = (Status.OBSERVABLE, Status.CANDIDATE, Status.HIDDEN)
@@ -23,6 +24,17 @@ class Outcome:
     stops: list[Stop] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
+    only_out_of_bounds: bool = False
+
+    def conclude(self, subject: Subject) -> None:
+        """A check in which nothing can be secret proves nothing."""
+        model = subject.model
+        if self.tally.took_secret or _starts_with_secret(subject):
+            return
+        self.only_out_of_bounds = model.secrets.out_of_bounds and model.variants != (Variant.SEQ,)
+        if not self.only_out_of_bounds and not self.stops:
+            hint = "declare one with --args or --secret, or mark one in the program"
+            self.stops.append(Stop(Cause.NO_SECRET, "nothing is secret, so nothing was checked", hint=hint))
 
     def report(self, image: Image, name: str, clock: Clock, *, with_reads: bool) -> FunctionReport:
         leaks = _distinct([*self.leaks, *self.aimed])
@@ -38,9 +50,10 @@ class Outcome:
         ]
         observable = any(finding.status is Status.OBSERVABLE for finding in findings)
         undecided = any(leak.status is Status.CANDIDATE for leak in self.leaks)
-        assumptions = [
-            Note(message, image.place(at) if at else None) for at, message in sorted(self.tally.assumptions)
-        ]
+        assumptions, notes = (
+            [Note(message, image.place(at) if at else None) for at, message in sorted(remarks)]
+            for remarks in (self.tally.assumptions, self.tally.notes)
+        )
         silent = sorted(self.tally.secret_reads.keys() - {leak.read for leak in leaks}) if with_reads else []
         reads = [
             Note(
@@ -64,7 +77,8 @@ class Outcome:
             ),
             findings=tuple(findings),
             assumptions=tuple(assumptions),
-            notes=(*self.notes, *reads),
+            notes=(*self.notes, *notes, *reads),
+            only_out_of_bounds=self.only_out_of_bounds,
         )
 
     def _counts(self, leaks: list[Leak]) -> Counts:
@@ -76,6 +90,16 @@ class Outcome:
             secret_reads=len(self.tally.secret_reads.keys() | {leak.read for leak in speculative}),
             leaking_accesses=len({leak.transmit for leak in speculative}),
         )
+
+
+def _starts_with_secret(subject: Subject) -> bool:
+    entry, initial = subject.entry, subject.initial
+    passed = [value for call in entry.calls for value in call.registers] + [
+        each.value for each in entry.stored
+    ]
+    return initial.holds_secret(0, (1 << initial.domain.word_bits) - 1) or any(
+        not isinstance(value, int) and value.shape.secret for value in passed
+    )
 
 
 def _distinct(leaks: list[Leak]) -> list[Leak]:

@@ -209,6 +209,8 @@ class FunctionReport:
     setup: tuple[str, ...] = ()
     scan: ScanSummary | None = None
     """Set on the one entry that stands for a scanned target as a whole."""
+    only_out_of_bounds: bool = False
+    """No secret was declared or marked, so the verdict is about mispredicted reads out of bounds alone."""
 
 
 @dataclass(frozen=True)

@@ -99,6 +99,12 @@ class Stage(Protocol):
 
     def assumed(self, state: State, message: str) -> None: ...
 
+    def noted(self, state: State, message: str) -> None:
+        """For the report, at the latest call or jump."""
+
+    def took_secret(self, state: State) -> None:
+        """The program marks a secret, or a summary supplies one."""
+
     def stopped(self, state: State, stop: Stop) -> None: ...
 
     def matters(self, state: State) -> bool:

@@ -19,6 +19,16 @@ class Tally:
     """Those of the mispredicted instructions whose windows test an attacker's input."""
     flushing: set[Misprediction] = field(default_factory=set)
     """The mispredictions whose windows may flush a line."""
+    took_secret: bool = False
+    """Whether the program marked a secret, or a summary supplied one."""
+    notes: set[tuple[int, str]] = field(default_factory=set)
+
+    def absorb(self, other: "Tally") -> None:
+        """Adds what holds of the function, whichever stage saw it."""
+        self.assumptions |= other.assumptions
+        self.notes |= other.notes
+        self.flushing |= other.flushing
+        self.took_secret |= other.took_secret
 
     def entered(self, state: State, block: Block | None) -> None:
         if block and block.flushes and state.source:

@@ -54,8 +54,7 @@ class Screening:
         self.suspects = window.suspects | self.suspects if window.suspects else self.suspects
         for source, suspects in window.by_source.items():
             self.by_source[source] |= suspects
-        self.tally.assumptions |= window.tally.assumptions
-        self.tally.flushing |= window.tally.flushing
+        self.tally.absorb(window.tally)
 
     def keep_only(self, suspects: Set[Suspect]) -> None:
         self.suspects = {suspect: detail for suspect, detail in self.suspects.items() if suspect in suspects}
@@ -114,6 +113,12 @@ class Screening:
 
     def assumed(self, state: State, message: str) -> None:
         self.tally.assumptions.add((state.entered_from, message))
+
+    def noted(self, state: State, message: str) -> None:
+        self.tally.notes.add((state.entered_from, message))
+
+    def took_secret(self, state: State) -> None:
+        self.tally.took_secret = True
 
     def stopped(self, state: State, stop: Stop) -> None:
         self._suspect(state, stop_at(state, stop), stop)

@@ -168,6 +168,12 @@ class Prover:
     def assumed(self, state: State, message: str) -> None:
         self.tally.assumptions.add((state.entered_from, message))
 
+    def noted(self, state: State, message: str) -> None:
+        self.tally.notes.add((state.entered_from, message))
+
+    def took_secret(self, state: State) -> None:
+        self.tally.took_secret = True
+
     def stopped(self, state: State, stop: Stop) -> None:
         self.stops.setdefault(stop_at(state, stop), stop)
         self.closed.add(stop_at(state, stop))
