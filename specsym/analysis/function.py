@@ -172,8 +172,7 @@ class Check:
         prover, outcome = search.prover, self.outcome
         outcome.leaks, outcome.stops = list(prover.leaks.values()), list(prover.stops.values())
         screened, outcome.tally = outcome.tally, prover.tally
-        outcome.tally.assumptions |= screened.assumptions
-        outcome.tally.flushing |= screened.flushing
+        outcome.tally.absorb(screened)
         if prover.cannot_be_secure or search.left_paths:
             # The search goes only as far as the suspects, and may not have gone everywhere.
             outcome.tally.finished |= screened.finished
@@ -204,6 +203,7 @@ class Check:
                 )
             else:
                 outcome.notes.append(Note(message))
+        outcome.conclude(self.subject)
 
     def report(self) -> FunctionReport:
         request = self._request

@@ -73,6 +73,8 @@ class Code:
         named = 0 if secret else inputs.field(inputs.SUPPLIED, 4 * address, 1)
         shape = domain.anything(bits, -secret, named, named if bits == domain.word_bits else 0, read=address)
         state.supplied += 1
+        if secret:
+            self._accesses.stage.took_secret(state)
         return Unknown(shape, domain.new_support(), name, state.supplied - 1)
 
     def _fetch(self, address: int) -> Runnable | None:
