@@ -14,20 +14,25 @@ class Dispatcher:
         self._any_result = record.graph.node(Role.LINK)
         self._calls: list[tuple[int, dict[int, Node], Node]] = []
 
-    def connect(self, site: int, target: Node, arguments: dict[int, Node], result: Node) -> None:
+    def connect(
+        self, site: int, target: Node, arguments: dict[int, Node], result: Node, *, by_library: bool
+    ) -> None:
+        """What a library is given to call may be null, or another library's."""
         record = self._record
 
         def reached(found: Object, offset: int, span: int) -> None:
             address = found.base + offset
             function = record.program.functions.get(address) if found.area is record.memory.globals else None
             if function is not None and not function.is_thunk and function.import_name is None:
-                record.callees.setdefault(site, set()).add(address)
+                if not by_library:
+                    record.callees.setdefault(site, set()).add(address)
                 self._link(arguments, address, result)
             elif found is record.memory.wild:
                 self._link_any(arguments, result)
 
         record.memory.watch(target, reached)
-        self._calls.append((site, arguments, result))
+        if not by_library:
+            self._calls.append((site, arguments, result))
 
     def solve(self, entries: set[int]) -> None:
         """`entries` are called only from outside, although their addresses are taken."""

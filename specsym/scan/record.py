@@ -107,6 +107,7 @@ class Record:
         """Where the convention puts the first few."""
         self.parameters: dict[int, dict[int, Node]] = {}
         self._results: dict[tuple[int, int], Node] = {}
+        self._shared: dict[str, Node] = {}
 
     def parameter(self, function: int, location: int) -> Node:
         known = self.parameters.setdefault(function, {})
@@ -119,6 +120,11 @@ class Record:
         if (function, slot) not in self._results:
             self._results[function, slot] = self.graph.node(Role.LINK)
         return self._results[function, slot]
+
+    def shared_object(self, name: str) -> Node:
+        if name not in self._shared:
+            self._shared[name] = self.new_object()
+        return self._shared[name]
 
     def new_object(self, *contents: Node) -> Node:
         """A pointer to an object of its own, which holds these values throughout."""
