@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
-from specsym.binary.debug.prototypes import Parameter
+from specsym.binary.debug.prototypes import Parameter, Prototype
 from specsym.core.arguments import Argument, Buffer, Constant, Scalar
 from specsym.core.errors import UsageError
 from specsym.core.placement import Placement
@@ -53,7 +53,16 @@ class Entry:
     positions: dict[Unknown, int] = field(default_factory=dict)
     """The checked function's unknown arguments that have no declared name."""
     parameters: dict[Value, Parameter] = field(default_factory=dict)
-    """The source parameter, or member of one, that each word passed to the checked function holds."""
+    """Each pointer that the checked function is passed: the name by which `--args` declares it (`key`,
+    `view.data`, or `return` for the address of the result), and its type."""
+    placed_by_position: bool = False
+    """Whether the checked function has no prototype in DWARF, so that each argument is one word."""
+    secrets: dict[Unknown, str] = field(default_factory=dict)
+    """The secrets that are passed by value, to set-up calls too, and their names."""
+    notes: list[str] = field(default_factory=list)
+    """For the report: where arguments went."""
+    assumptions: list[str] = field(default_factory=list)
+    """For the report: what is taken for granted of the arguments."""
     placement: Placement = field(default_factory=Placement)
 
     @property
@@ -69,12 +78,20 @@ class Entry:
 
 
 def lay_out(
-    initial: InitialMemory, calls: Sequence[tuple[int, Sequence[Argument]]], placement: Placement
+    initial: InitialMemory,
+    calls: Sequence[tuple[int, Sequence[Argument]]],
+    placement: Placement,
+    *,
+    only_declared: bool = False,
 ) -> Entry:
-    """Place the (address, arguments) of each call, and tell `initial` of the buffers."""
+    """Place the (address, arguments) of each call, and tell `initial` of the buffers.
+
+    With `only_declared`, no DWARF is read for a call that declares nothing: it can hold no mistake.
+    """
     builder = _Builder(initial, placement)
     for number, (address, arguments) in enumerate(calls):
-        builder.call(address, arguments, later_calls=len(calls) - 1 - number)
+        prototype = initial.image.prototype(address) if arguments or not only_declared else None
+        builder.call(address, arguments, prototype, later_calls=len(calls) - 1 - number)
     initial.unused_stack = range(initial.image.arch.layout.stack_start, builder.entry.calls[-1].top)
     return builder.entry
 
@@ -87,7 +104,9 @@ class _Builder:
         self._arch = initial.image.arch
         self._named: dict[str, tuple[Buffer, int]] = {}
 
-    def call(self, address: int, arguments: Sequence[Argument], later_calls: int) -> None:
+    def call(
+        self, address: int, arguments: Sequence[Argument], prototype: Prototype | None, later_calls: int
+    ) -> None:
         arch, convention = self._arch, self._arch.convention
         top = arch.layout.stack_end - _CALLER_FRAME - later_calls * _SETUP_STACK - self.entry.placement.stack
         stack_pointer = top - convention.stack_arguments
@@ -101,11 +120,14 @@ class _Builder:
         else:
             registers[convention.link] = arch.layout.return_address
         undeclared = [Scalar(secret=False)] * (_UNDECLARED_ARGUMENTS - len(arguments))
-        prototype = None if later_calls else self._initial.image.prototype(address)
+        self.entry.placed_by_position = prototype is None
         for position, argument in enumerate([*arguments, *undeclared]):
             value = self._argument(argument, position)
-            if prototype and position < len(prototype.parameters):
-                self.entry.parameters[value] = prototype.parameters[position]
+            parameters = prototype.parameters if prototype and not later_calls else ()
+            if position < len(parameters) and parameters[position].type.is_pointer:
+                self.entry.parameters[value] = parameters[position]
+            if isinstance(value, Unknown) and value.shape.secret:
+                self.entry.secrets[value] = value.name
             if isinstance(value, Unknown) and not argument.name and not later_calls:
                 self.entry.positions[value] = position
             if position < len(convention.arguments):

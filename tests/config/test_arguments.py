@@ -20,7 +20,7 @@ def prototype(result=None, **types):
     return Prototype("f", tuple(Parameter(*item) for item in types.items()), result, False)
 
 
-ENCRYPT = prototype(state=Type("pointer", "struct state *", 8, STATE), data=BYTES, size=INT)
+ENCRYPT = prototype(state=Type("pointer", "struct state *", 8, lambda: STATE), data=BYTES, size=INT)
 
 
 def bind(text, described=None, word=8):

@@ -7,6 +7,8 @@ type Entry = Any
 """pyelftools' DIE."""
 
 _LONGEST_CHAIN = 8
+_C_LANGUAGES = (0x01, 0x02, 0x0C, 0x1D, 0x2C, 0x3E)
+_RUST = 0x1C
 
 
 def children(entry: Entry) -> Iterator[Entry]:
@@ -58,6 +60,14 @@ def text(entry: Entry, attribute: str) -> str:
 
 def name_of(entry: Entry) -> str:
     return next(filter(None, (text(origin, "DW_AT_name") for origin in origins(entry))), "")
+
+
+def is_c(entry: Entry) -> bool:
+    return number(entry.cu.get_top_DIE(), "DW_AT_language") in _C_LANGUAGES
+
+
+def is_rust(entry: Entry) -> bool:
+    return number(entry.cu.get_top_DIE(), "DW_AT_language") == _RUST
 
 
 def type_of(entry: Entry) -> Entry | None:

@@ -8,18 +8,17 @@ from typing import Any
 
 from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
 
-from specsym.binary.debug.entries import Entry, children, number, ranges, text
+from specsym.binary.debug.entries import Entry, children, is_c, number, ranges, text
 from specsym.binary.debug.lines import LineTable
 from specsym.binary.debug.sections import debug_section, shared_debug_file
 from specsym.binary.elf import Elf
 from specsym.binary.modules import LinkedModule, Module
 
-_READ = ("info", "abbrev", "str", "ranges", "addr", "str_offsets", "line_str", "loclists", "rnglists")
-_UNREAD = ("aranges", "frame", "loc", "line", "pubtypes", "pubnames", "sup", "types")
+_READ = ("info", "abbrev", "str", "ranges", "loc", "addr", "str_offsets", "line_str", "loclists", "rnglists")
+_UNREAD = ("aranges", "frame", "line", "pubtypes", "pubnames", "sup", "types")
 _CONTAINERS = ("DW_TAG_namespace", "DW_TAG_module")
 _CLASSES = ("DW_TAG_structure_type", "DW_TAG_class_type", "DW_TAG_union_type", "DW_TAG_enumeration_type")
 _SCOPES = ("DW_TAG_inlined_subroutine", "DW_TAG_lexical_block", "DW_TAG_try_block", "DW_TAG_catch_block")
-_C_LANGUAGES = (0x01, 0x02, 0x0C, 0x1D, 0x2C, 0x3E)
 _DEEPEST_SCOPE = 200
 
 type _Span = tuple[int, int, Entry]
@@ -56,10 +55,8 @@ class Unit:
 
     def _functions(self, parent: Entry) -> Iterator[Entry]:
         # Outside C, bodies also lie within types, and lambdas' types within functions.
-        is_c = number(self._top, "DW_AT_language") in _C_LANGUAGES
-        nesting = (
-            _CONTAINERS if is_c else (*_CONTAINERS, *_CLASSES, "DW_TAG_subprogram", "DW_TAG_lexical_block")
-        )
+        others = () if is_c(self._top) else (*_CLASSES, "DW_TAG_subprogram", "DW_TAG_lexical_block")
+        nesting = (*_CONTAINERS, *others)
         for entry in children(parent):
             if entry.tag == "DW_TAG_subprogram":
                 yield entry
