@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
+from typing import NamedTuple
 
 from specsym.arch.operations import Operation, signed
 from specsym.machine.shapes import Shape
@@ -44,6 +45,16 @@ class Unknown(Term):
         self.index = index
 
 
+class Choice(Unknown):
+    """What outside code chose to do, such as to fail. These are numbered apart from supplied values."""
+
+    __slots__ = ("number",)
+
+    def __init__(self, shape: Shape, support: int, name: str, number: int) -> None:
+        super().__init__(shape, support, name)
+        self.number = number
+
+
 class Merged(Term):
     """One of the values that met at a join. Only the screen makes these."""
 
@@ -64,12 +75,22 @@ class Space(Enum):
     """What a transient read finds outside its object."""
 
 
+class Overwrite(NamedTuple):
+    """The space of the bytes that one call to outside code wrote, by the address that they went to."""
+
+    number: int
+    """Among the path's choices."""
+    name: str
+
+
 class Content(Term):
     """What memory held, before the run, at the address that is its one operand."""
 
     __slots__ = ("extent", "space")
 
-    def __init__(self, shape: Shape, address: Value, extent: Shape, space: Space, support: int) -> None:
+    def __init__(
+        self, shape: Shape, address: Value, extent: Shape, space: Space | Overwrite, support: int
+    ) -> None:
         depth = address.depth + 1 if isinstance(address, Term) else 0
         super().__init__(shape, None, (address,), depth, support)
         self.extent = extent
