@@ -39,6 +39,8 @@ class InlinedCall:
     function: str
     file: str | None
     line: int | None
+    text: str | None = None
+    """The line of that call, if the file could be read."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ order of stores need not be kept.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from specsym.arch.operations import signed
 from specsym.machine import inputs
@@ -77,25 +77,37 @@ type SmearKey = tuple[frozenset[int], int, int]
 """(anchors, foreign, size): stores that agree on these become one smear."""
 
 
+class Layer(Protocol):
+    """Bytes laid over the initial memory, beneath every cell. Only the solver makes these."""
+
+    def over(self, values: Values, old: Value, size: int, address: Value, reach: Reach) -> Value: ...
+
+
 class Memory:
-    __slots__ = ("fixed", "groups", "initial", "smears")
+    __slots__ = ("fixed", "groups", "initial", "layers", "smears")
 
     def __init__(
-        self, initial: InitialMemory, fixed: Cells, groups: dict[Term, Group], smears: dict[SmearKey, Smear]
+        self,
+        initial: InitialMemory,
+        fixed: Cells,
+        groups: dict[Term, Group],
+        smears: dict[SmearKey, Smear],
+        layers: tuple[Layer, ...] = (),
     ) -> None:
         self.initial = initial
         self.fixed = fixed
         # Copies share these two, so they are replaced, never changed.
         self.groups = groups
         self.smears = smears
+        self.layers = layers
 
     def copy(self) -> "Memory":
-        return Memory(self.initial, self.fixed.copy(), self.groups, self.smears)
+        return Memory(self.initial, self.fixed.copy(), self.groups, self.smears, self.layers)
 
     def read_fixed(self, values: Values, address: int, size: int, reader: int) -> Value:
         def beneath(at: int, count: int) -> Value:
             value = self.initial.fixed(values, at, count, reader)
-            if self.groups or self.smears:
+            if self.groups or self.smears or self.layers:
                 return self._after_stores(values, value, count, at, fixed_reach(at, count), None)
             return value
 
@@ -204,6 +216,8 @@ class Memory:
     def _after_stores(
         self, values: Values, value: Value, size: int, address: Value, reach: Reach, base: Term | None
     ) -> Value:
+        for layer in self.layers:
+            value = layer.over(values, value, size, address, reach)
         for (_, _, stored_size), smear in self.smears.items():
             if smear.reach.meets(reach):
                 aligned = min(smear.reach.alignment, reach.alignment) >= size
