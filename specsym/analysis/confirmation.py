@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from specsym.core.findings import Sighting, Status
+from specsym.core.observations import watching_throughout
 from specsym.core.settings import Model
 from specsym.core.stops import Cause, Stop
 from specsym.machine.leaks import Leak
@@ -20,7 +21,7 @@ class Confirmation:
 
     def confirm(self, leak: Leak) -> Leak:
         """For an attacker who watches all the time, and then at the observation points, if any."""
-        seen = self._replay(leak, replace(self._subject.model, observe_at=()))
+        seen = self._replay(leak, watching_throughout(self._subject.model))
         if not seen.confirmed:
             raise Stop(
                 Cause.REPLAY_FAILED, f"a likely leak did not show in replay: {seen.failure}", leak.transmit

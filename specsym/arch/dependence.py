@@ -40,5 +40,12 @@ def slots_read(instruction: Instruction, *, except_for: Set[int] = frozenset()) 
     return {leaf.slot for leaf in leaves if isinstance(leaf, Get)}
 
 
+def slots_timed(instruction: Instruction) -> set[int]:
+    """Those that its variable-time operands come from, or that say where in memory they are."""
+    assert instruction.timed is not None
+    parts = (part for operand in instruction.timed.operands for part, _ in operand)
+    return {leaf.slot for leaf in _leaves(*addresses(instruction), *parts) if isinstance(leaf, Get)}
+
+
 def only_loads(instruction: Instruction) -> bool:
     return bool(instruction.effects) and all(isinstance(effect, Load) for effect in instruction.effects)

@@ -4,7 +4,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from specsym.arch import build as b
-from specsym.arch.ir import Effect, Environment, Expr, Flow, Instruction, Load, Repeat, Store
+from specsym.arch.ir import (
+    Arithmetic,
+    Effect,
+    Environment,
+    Expr,
+    Flow,
+    Instruction,
+    Load,
+    Pieces,
+    Repeat,
+    Store,
+    Timed,
+)
 
 type Handler = tuple[Callable[..., None], tuple[object, ...]]
 
@@ -23,6 +35,7 @@ class Draft:
         self.condition: Expr | None = None
         self.repeat: Repeat | None = None
         self.emulable = True
+        self.timed: Timed | None = None
 
     def load(self, address: Expr, size: int, frame_slot: bool = False) -> Expr:
         self.effects.append(load := Load(address, size, size, frame_slot))
@@ -51,6 +64,10 @@ class Draft:
         self.effects.append(value := Environment(bits))
         return value
 
+    def time(self, arithmetic: Arithmetic, *operands: Pieces[Expr]) -> None:
+        """The instruction's duration may depend on these."""
+        self.timed = Timed(arithmetic, operands)
+
     def finish(self) -> Instruction:
         writes = tuple([write for write in self.writes.items() if write[1] is not b.get(write[0])])
         return Instruction(
@@ -64,6 +81,7 @@ class Draft:
             self.condition,
             self.repeat,
             self.emulable,
+            self.timed,
         )
 
 
@@ -80,6 +98,7 @@ def moved(instruction: Instruction, address: int) -> Instruction:
         instruction.condition,
         instruction.repeat,
         instruction.emulable,
+        instruction.timed,
     )
 
 

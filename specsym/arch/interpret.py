@@ -1,8 +1,9 @@
 """Runs lifted instructions on concrete values."""
 
+from collections.abc import Callable
 from typing import Protocol
 
-from specsym.arch.ir import Apply, Dispatch, Expr, Flow, Get, Instruction, Load, Repeat, Store, Touch
+from specsym.arch.ir import Apply, Dispatch, Expr, Flow, Get, Instruction, Load, Pieces, Repeat, Store, Touch
 from specsym.arch.operations import Operation
 from specsym.core.findings import Channel
 
@@ -52,6 +53,21 @@ def execute(instruction: Instruction, registers: list[int], memory: Memory) -> i
 def evaluate(expression: Expr, registers: list[int]) -> int:
     """The value of an expression that reads only registers, such as a branch's condition."""
     return _value(expression, registers, {})
+
+
+def timed_operands(
+    instruction: Instruction, registers: list[int], peek: Callable[[int, int], int]
+) -> list[Pieces[int]]:
+    """Their values, given the registers before the instruction. `peek(address, size)` reads memory."""
+    assert instruction.timed is not None
+    known: dict[Expr, int] = {}
+    for effect in instruction.effects:
+        if isinstance(effect, Load):
+            known[effect] = peek(_value(effect.address, registers, known), effect.size)
+    return [
+        [(_value(part, registers, known), bits) for part, bits in operand]
+        for operand in instruction.timed.operands
+    ]
 
 
 def _repeat(repeat: Repeat, registers: list[int], memory: Memory) -> None:

@@ -4,13 +4,14 @@ Expressions form a graph and compare by identity. No value is wider than 64 bits
 is several slots, and a vector access is several loads or stores.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
 from specsym.arch.operations import Operation
 from specsym.core.findings import Channel
+from specsym.core.settings import VariableTime
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -80,6 +81,31 @@ type Expr = int | Get | Apply | Dispatch | Load | Environment
 type Effect = Load | Store | Touch | Environment
 
 
+class Arithmetic(Enum):
+    """What may take a time that depends on its operands."""
+
+    DIVIDE = auto()
+    """Or take a remainder: the dividend, then the divisor."""
+    SQUARE_ROOT = auto()
+    MULTIPLY = auto()
+    SHIFT = auto()
+    """Or rotate: only the count."""
+
+    @property
+    def kind(self) -> VariableTime:
+        return VariableTime.DIVIDE if self is Arithmetic.SQUARE_ROOT else VariableTime[self.name]
+
+
+type Pieces[Part] = Sequence[tuple[Part, int]]
+"""One operand as (value, bits), the lowest first: the halves of a wide one, or a vector's lanes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Timed:
+    arithmetic: Arithmetic
+    operands: tuple[Pieces[Expr], ...]
+
+
 class Flow(Enum):
     NEXT = auto()
     JUMP = auto()
@@ -131,6 +157,7 @@ class Instruction:
     repeat: Repeat | None = None
     emulable: bool = True
     """Whether Unicorn runs it, and runs it correctly."""
+    timed: Timed | None = None
     patched: bool = False
     """Its target varies only because the system rewrites it, so the processor has nothing to predict."""
 

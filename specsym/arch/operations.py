@@ -6,7 +6,7 @@ of its operands.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 
@@ -51,6 +51,18 @@ def binary(name: str, bits: int) -> Operation:
         "ashr": lambda a, b: (signed(a, bits) >> min(b, bits)) & mask,
     }
     return Operation(name, bits, (bits, bits), functions[name])
+
+
+@cache
+def realign_frame(bits: int, /) -> Operation:
+    """An `and` that rounds the stack pointer down."""
+    return replace(binary("and", bits))
+
+
+@cache
+def line_number(bits: int, /) -> Operation:
+    """An `lshr` that the cache applies to an address, and that is no step of the program."""
+    return replace(binary("lshr", bits))
 
 
 @cache

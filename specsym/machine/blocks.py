@@ -1,6 +1,6 @@
 """Compiles straight runs of instructions to Python functions, once for each address."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass
 from types import CodeType
 from typing import ClassVar, Final
@@ -12,8 +12,10 @@ from specsym.arch.ir import Flow, Instruction
 from specsym.arch.operations import Operation
 from specsym.binary.image import Image
 from specsym.core.findings import Channel
+from specsym.core.settings import VariableTime
 
 _LONGEST_BLOCK: Final = 96
+_DEEPEST_REALIGNMENT: Final = 4
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -33,7 +35,8 @@ class Site:
 class Block:
     """`code` defines `block(registers)`, which returns (target, condition, the values compared).
 
-    It calls `load`, `store`, `touch`, `environment`, `dispatch`, `displace` and the objects in `names`.
+    It calls `load`, `store`, `touch`, `environment`, `dispatch`, `displace`, `timed`
+    and the objects in `names`.
     """
 
     instructions: tuple[Instruction, ...]
@@ -67,7 +70,11 @@ type _Operand = int | str | _Node
 class _Compiler:
     """Forwards registers between instructions, folds constants, and drops what nothing uses."""
 
-    def __init__(self, is_address: Callable[[int], bool], arch: Arch, slot_bits: list[int]) -> None:
+    def __init__(
+        self, is_address: Callable[[int], bool], arch: Arch, slot_bits: list[int], timed: Set[VariableTime]
+    ) -> None:
+        self._timed = timed
+        self._stack_pointer = arch.convention.stack_pointer
         self._is_address = is_address
         self._word_bits = arch.bits
         self._displacing = operations.binary("add", arch.bits) if arch.shares_anchors else None
@@ -88,11 +95,13 @@ class _Compiler:
             self._translated = {}
             for effect in instruction.effects:
                 self._effect(effect, instruction.address, index)
+            if instruction.timed and instruction.timed.arithmetic.kind in self._timed:
+                self._time(instruction.timed, Site(instruction.address, index, Channel.OPERAND))
             if instruction.target is not None:
                 target = self._value(instruction.target, 0)
             if instruction.condition is not None:
                 condition = self._value(instruction.condition, 0)
-            writes = {slot: self._value(value, self._slot_bits[slot]) for slot, value in instruction.writes}
+            writes = {slot: self._written_value(slot, value) for slot, value in instruction.writes}
             self._registers.update(writes)
             self._written.update(writes)
         last = instructions[-1]
@@ -123,6 +132,28 @@ class _Compiler:
             operands += (self._name(site),)
         self._effects.append(node := self._node(head, operands))
         self._translated[effect] = node
+
+    def _time(self, timed: ir.Timed, site: Site) -> None:
+        parts = [self._value(part, 0) for operand in timed.operands for part, _ in operand]
+        self._effects.append(self._node("timed", (self._name(site), self._name(timed), *parts)))
+
+    def _written_value(self, slot: int, expr: ir.Expr) -> _Operand:
+        value = self._value(expr, self._slot_bits[slot])
+        if slot == self._stack_pointer:
+            self._mark_realignment(value, _DEEPEST_REALIGNMENT)
+        return value
+
+    def _mark_realignment(self, value: _Operand, depth: int) -> None:
+        """As in `and rsp, -32`, or `r11 = rsp & 31; rsp -= r11 + 512`."""
+        if not isinstance(value, _Node) or value.operation is None or not depth:
+            return
+        if value.operation is operations.binary("and", self._word_bits) and isinstance(
+            value.operands[1], int
+        ):
+            value.head = self._name(operations.realign_frame(self._word_bits))
+        elif value.operation.name in ("add", "sub"):
+            for operand in value.operands:
+                self._mark_realignment(operand, depth - 1)
 
     def _name(self, thing: object) -> str:
         name = f"n{id(thing):x}"
@@ -242,7 +273,7 @@ class Blocks:
         self.image = image
         self._slot_bits = [register.bits for register in image.arch.registers]
         self._instructions: dict[int, Instruction] = {}
-        self._blocks: dict[tuple[Instruction, ...], Block] = {}
+        self._blocks: dict[tuple[tuple[Instruction, ...], frozenset[VariableTime]], Block] = {}
 
     def is_address(self, value: int) -> bool:
         """Compilers bias pointers, so just outside a segment counts too."""
@@ -256,7 +287,12 @@ class Blocks:
             self._instructions[address] = instruction
         return instruction
 
-    def starting_at(self, first: Instruction, stands_alone: Callable[[Instruction], bool]) -> Block:
+    def starting_at(
+        self,
+        first: Instruction,
+        stands_alone: Callable[[Instruction], bool],
+        timed: frozenset[VariableTime] = frozenset(),
+    ) -> Block:
         """The block ends at a change of flow, or before an instruction that must start its own."""
         run = [first]
         while run[-1].flow is Flow.NEXT and len(run) < _LONGEST_BLOCK:
@@ -267,15 +303,17 @@ class Blocks:
             if self._moves_stack(run[-1]) and not self._moves_stack(following):
                 break
             run.append(following)
-        return self.of(*run)
+        return self.of(*run, timed=timed)
 
     def _moves_stack(self, instruction: Instruction) -> bool:
         stack_pointer = self.image.arch.convention.stack_pointer
         return any(slot == stack_pointer for slot, _ in instruction.writes)
 
-    def of(self, *instructions: Instruction) -> Block:
-        block = self._blocks.get(instructions)
+    def of(self, *instructions: Instruction, timed: frozenset[VariableTime] = frozenset()) -> Block:
+        """It reports the operands of the `timed` kinds."""
+        key = instructions, timed & {each.timed.arithmetic.kind for each in instructions if each.timed}
+        block = self._blocks.get(key)
         if block is None:
-            compiler = _Compiler(self.is_address, self.image.arch, self._slot_bits)
-            block = self._blocks[instructions] = compiler.compile(list(instructions))
+            compiler = _Compiler(self.is_address, self.image.arch, self._slot_bits, timed)
+            block = self._blocks[key] = compiler.compile(list(instructions))
         return block

@@ -1,15 +1,17 @@
 """Binds compiled blocks to one stage's values and accesses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce
 from typing import Any, Final, NamedTuple
 
-from specsym.arch.ir import Dispatch, Flow, Instruction
+from specsym.arch import operations
+from specsym.arch.ir import Arithmetic, Dispatch, Flow, Instruction, Pieces, Timed
 from specsym.arch.operations import Operation
+from specsym.core.observations import Observations
 from specsym.core.stops import Cause, Stop
 from specsym.machine import inputs
 from specsym.machine.access import Accesses
-from specsym.machine.blocks import Block
+from specsym.machine.blocks import Block, Site
 from specsym.machine.shapes import NOTHING
 from specsym.machine.stage import Subject
 from specsym.machine.state import State
@@ -36,6 +38,7 @@ class Code:
         self._subject = subject
         self._values = values
         self._accesses = accesses
+        self._timed_kinds = Observations.of(subject.model).timed
         self._runnable: dict[int, Runnable | None] = {}
         self._bound: dict[Block, Compiled] = {}
         self._namespace: dict[str, Any] = {
@@ -46,6 +49,7 @@ class Code:
                 accesses.state, bits, "processor state", address
             ),
             "dispatch": self._dispatch,
+            "timed": self._timed,
             "displace": cache(partial(subject.bounds.displaced, values)),
         }
 
@@ -77,12 +81,37 @@ class Code:
             self._accesses.stage.took_secret(state)
         return Unknown(shape, domain.new_support(), name, state.supplied - 1)
 
+    def time(
+        self, state: State, site: Site, arithmetic: Arithmetic, operands: Sequence[Pieces[Value]]
+    ) -> None:
+        """Reveals the operands, if the model observes that arithmetic."""
+        watched = state.source is None and state.call_number == self._subject.entry.checked_call
+        if not watched or arithmetic.kind not in self._timed_kinds:
+            return
+        stage = self._accesses.stage
+        secret = [part for each in operands for part, bits in each if state.facts.shape(part, bits).secret]
+        if secret and self._values.exact and arithmetic is Arithmetic.DIVIDE:
+            # A witness that divides by zero may trap, so it is the last resort.
+            divisor, bits = operands[1][0]
+            zero, twin = self._values.apply(operations.compare("eq", bits), divisor, 0), state.copy()
+            if isinstance(zero, Term) and stage.constrain(twin, zero, 0):
+                for part in secret:
+                    stage.revealed(twin, site, part)
+        for part in secret:
+            stage.revealed(state, site, part)
+
+    def _timed(self, site: Site, timed: Timed, *parts: Value) -> None:
+        if any(not isinstance(part, int) and part.shape.secret for part in parts):
+            rest = iter(parts)
+            operands = [[(next(rest), bits) for _, bits in operand] for operand in timed.operands]
+            self.time(self._accesses.state, site, timed.arithmetic, operands)
+
     def _fetch(self, address: int) -> Runnable | None:
         subject = self._subject
         first = None if subject.routines.at(address) else subject.blocks.instruction(address)
         if first is None:
             return None
-        block = subject.blocks.starting_at(first, self._stands_alone)
+        block = subject.blocks.starting_at(first, self._stands_alone, self._timed_kinds)
         transfers = block.last.flow in _TRANSFERS and not subject.routines.is_stub(block.last.address)
         return Runnable(block, self.compiled(block), transfers)
 

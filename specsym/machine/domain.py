@@ -1,10 +1,10 @@
 """The shapes of one function's check, and the operations on them, remembered."""
 
-from collections.abc import Callable
-from typing import Final
+from collections.abc import Callable, Sequence
+from typing import Final, Protocol
 
 from specsym.arch.operations import Operation
-from specsym.machine.shapes import LOST, Shape, Shapes
+from specsym.machine.shapes import LOST, NOTHING, Shape, Shapes
 from specsym.machine.terms import Value
 from specsym.machine.transfer import transfer
 
@@ -14,6 +14,15 @@ _SUPPORT_BITS: Final = 251
 
 def support_bit(number: int) -> int:
     return 1 << number % _SUPPORT_BITS
+
+
+class Watcher(Protocol):
+    """Is told, once, of each new result that comes from a pointer."""
+
+    def computed(self, operation: Operation, operands: Sequence[Shape], result: Shape) -> Shape:
+        """Returns the result, or a wider one to use instead."""
+
+    def joined(self, a: Shape, b: Shape, result: Shape) -> None: ...
 
 
 class Domain(Shapes):
@@ -26,6 +35,7 @@ class Domain(Shapes):
         self._constants: dict[tuple[int, int], Shape] = {}
         self._pointers: dict[tuple[int, int], Shape] = {}
         self._unknowns = 0
+        self.watcher: Watcher | None = None
         self.any_word = self.anything(word_bits)
 
     def shape(self, value: Value, bits: int) -> Shape:
@@ -44,6 +54,8 @@ class Domain(Shapes):
             if len(self._joins) > MOST_REMEMBERED:
                 self._joins.clear()
             shape = self._joins[a, b] = super().join(a, b)
+            if shape.anchors and self.watcher:
+                self.watcher.joined(a, b, shape)
         return shape
 
     def absorbs(self, a: Shape, b: Shape) -> bool:
@@ -77,6 +89,8 @@ class Domain(Shapes):
             if operation.name == "add" and operation.bits == self.word_bits:
                 shapes = self._with_base(*shapes)
             shape = transfer(self, operation, shapes)
+            if (shapes[0].anchors or shapes[-1].anchors) and self.watcher and shape is not NOTHING:
+                shape = self.watcher.computed(operation, shapes, shape)
             if (
                 shape.fixed
                 and LOST in shape.anchors

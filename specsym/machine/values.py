@@ -159,6 +159,8 @@ class Values:
                 support |= operand.support
             elif not is_named(operand):
                 return shape
+        if not any(isinstance(operand, Term) for operand in operands):
+            return shape  # constants, of which the domain's watcher made an unknown
         simpler = self._across_objects(operation, *operands) if operation.name in ("add", "sub") else None
         simpler = simpler or simplify(self._apply_on_any_path, operation, operands)
         if simpler is not None:

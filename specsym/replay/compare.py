@@ -7,7 +7,8 @@ from itertools import zip_longest
 from specsym.cache.concrete import Cache, Difference, View, difference
 from specsym.core.findings import Sighting, Status
 from specsym.core.settings import Model, Variant
-from specsym.replay.trace import Event, Kind, Trace, observation
+from specsym.replay.sight import Sight
+from specsym.replay.trace import Event, Kind, Trace
 
 type Traces = tuple[Trace, Trace]
 
@@ -21,35 +22,39 @@ class Divergence:
     window: int | None = None
 
 
-def at_site(trace: Trace, site: int, start: int, end: int) -> list[int]:
+def at_site(trace: Trace, site: int, start: int, end: int, sight: Sight) -> list[int]:
     """The positions of one instruction's observations."""
     events = trace.events
-    return [at for at in range(start, end) if events[at][0] == site and events[at][1] is not Kind.DECLASSIFY]
+    own = (at for at in range(start, end) if events[at][0] == site)
+    return [at for at in own if sight.sees(events[at]) and events[at][1] is not Kind.DECLASSIFY]
 
 
 def first_difference(
-    traces: Traces, pairs: Iterable[tuple[int | None, int | None]], line: int
+    traces: Traces, pairs: Iterable[tuple[int | None, int | None]], sight: Sight
 ) -> tuple[int | None, int | None] | None:
     first, second = (trace.events for trace in traces)
     for one, other in pairs:
-        if one is None or other is None or observation(first[one], line) != observation(second[other], line):
+        if one is None or other is None or sight.of(first[one]) != sight.of(second[other]):
             return one, other
     return None
 
 
-def transient_divergence(traces: Traces, site: int, line: int, window: int) -> Divergence | None:
+def transient_divergence(traces: Traces, site: int, sight: Sight, window: int) -> Divergence | None:
     one, other = (
-        at_site(trace, site, trace.excursions[window].start, trace.excursions[window].end) for trace in traces
+        at_site(trace, site, trace.excursions[window].start, trace.excursions[window].end, sight)
+        for trace in traces
     )
-    positions = first_difference(traces, zip_longest(one, other), line)
+    positions = first_difference(traces, zip_longest(one, other), sight)
     return None if positions is None else Divergence(positions, window)
 
 
-def earlier_disagreement(traces: Traces, line: int, window: int) -> Event | None:
+def earlier_disagreement(traces: Traces, sight: Sight, window: int) -> Event | None:
     """An architectural observation before the misprediction that the runs do not share."""
-    first, second = (trace.architectural(trace.excursions[window].agreed) for trace in traces)
+    first, second = (
+        filter(sight.sees, trace.architectural(trace.excursions[window].agreed)) for trace in traces
+    )
     for one, other in zip_longest(first, second):
-        if one != other and (not one or not other or observation(one, line) != observation(other, line)):
+        if one != other and (not one or not other or sight.of(one) != sight.of(other)):
             disagreement: Event = one or other
             return disagreement
     return None

@@ -8,6 +8,7 @@ from itertools import zip_longest
 from specsym.binary.image import Image
 from specsym.binary.points import points_by_address
 from specsym.core.findings import Sighting, Status
+from specsym.core.observations import Observations
 from specsym.core.settings import Model, Variant
 from specsym.core.witness import Witness
 from specsym.replay import compare
@@ -17,7 +18,9 @@ from specsym.replay.cpu import Cpu, Interpreter
 from specsym.replay.emulator import Emulator
 from specsym.replay.errors import Failure, Rejected
 from specsym.replay.execution import Execution, Plan
+from specsym.replay.operands import KINDS, describe_operands
 from specsym.replay.setups import SetUps
+from specsym.replay.sight import Sight, check_placement
 from specsym.replay.trace import Event, Kind
 from specsym.summaries.library import Library
 
@@ -94,6 +97,8 @@ def _accessed(event: Event | None) -> int | None:
 def _check_form(plan: Plan, witness: Witness) -> None:
     if not all(run.calls for run in witness.runs):
         raise Failure("a run of the witness calls no function")
+    if witness.placement.shifts and plan.model.observe_at:
+        raise Failure("the witness shifts an object, but observation points have one layout")
     for window in witness.windows:
         if not 0 <= window.length <= plan.model.window:
             raise Failure(f"a window of {window.length} instructions does not fit in {plan.model.window}")
@@ -140,13 +145,13 @@ class _Runner:
                 raise Failure(f"the {self._name} run ends before a misprediction")
             self.advance()
 
-    def positions(self, site: int) -> Iterator[int]:
+    def positions(self, site: int, sight: Sight) -> Iterator[int]:
         """Of an instruction's observations, running on as more are wanted."""
         seen = 0
         while not self.finished:
             self.advance()
             start, seen = seen, len(self.trace.events)
-            yield from compare.at_site(self.trace, site, start, seen)
+            yield from compare.at_site(self.trace, site, start, seen, sight)
 
 
 class _Trial:
@@ -155,6 +160,9 @@ class _Trial:
         self._model = plan.model
         self._witness = witness
         self._engine = engine.name
+        seen, line = Observations.of(plan.model), plan.model.cache.line
+        self._architectural_sight = Sight(seen.architectural, seen.timed, line, witness.placement)
+        self._transient_sight = Sight(seen.transient, frozenset(), line, witness.placement)
         self._runners = [
             _Runner(plan, Execution(plan, run, engine), name)
             for run, name in zip(witness.runs, ("first", "second"), strict=True)
@@ -163,6 +171,7 @@ class _Trial:
 
     def judge(self) -> Replayed:
         divergence = self._divergence()
+        check_placement(self._image, self._witness.placement, self._traces[0].alignments)
         if divergence is None:
             where = _name(self._image, self._witness.transmit)
             result = Replayed(False, self._engine, f"the two runs look alike at {where}")
@@ -200,18 +209,19 @@ class _Trial:
             raise
 
     def _architectural(self) -> Divergence | None:
-        one, other = (runner.positions(self._witness.transmit) for runner in self._runners)
-        positions = compare.first_difference(self._traces, zip_longest(one, other), self._model.cache.line)
+        sight = self._architectural_sight
+        one, other = (runner.positions(self._witness.transmit, sight) for runner in self._runners)
+        positions = compare.first_difference(self._traces, zip_longest(one, other), sight)
         return None if positions is None else Divergence(positions)
 
     def _transient(self) -> Divergence | None:
-        line, divergence, window = self._model.cache.line, None, -1
+        sight, divergence, window = self._transient_sight, None, -1
         while divergence is None and window + 1 < len(self._witness.windows):
             window += 1
             for runner in self._runners:
                 runner.reach_window(window)
-            divergence = compare.transient_divergence(self._traces, self._witness.transmit, line, window)
-        if earlier := compare.earlier_disagreement(self._traces, line, window):
+            divergence = compare.transient_divergence(self._traces, self._witness.transmit, sight, window)
+        if earlier := compare.earlier_disagreement(self._traces, self._architectural_sight, window):
             raise Failure(f"the runs differ before the misprediction, at {_name(self._image, earlier[0])}")
         return divergence
 
@@ -223,6 +233,8 @@ class _Trial:
         if event is None:
             return "does not get there"
         _, kind, value, _ = event
+        if kind in KINDS.values():
+            return describe_operands(kind, value)
         return f"{kind} {hex(value) if kind is Kind.REVEAL else _name(self._image, value)}"
 
     def _path(self, divergence: Divergence) -> tuple[int, ...]:

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from specsym.arch.interpret import evaluate, execute
+from specsym.arch.interpret import evaluate, execute, timed_operands
 from specsym.binary.image import Image
 from specsym.replay.bus import Bus
 from specsym.replay.code import Site
+from specsym.replay.operands import operand_event
 
 type Admit = Callable[[int], Site | None]
 """Asked before every instruction. None stops the processor there."""
@@ -40,7 +41,11 @@ class Interpreter:
     def run(self, address: int) -> int:
         while site := self._admit(address):
             instruction = site.instruction
-            if instruction.repeat is None:
+            if timed := site.instruction.timed:
+                operands = timed_operands(instruction, self._registers, self._bus.peek)
+                address = execute(instruction, self._registers, self._bus)
+                self._bus.note(*operand_event(timed.arithmetic, operands))
+            elif instruction.repeat is None:
                 address = execute(instruction, self._registers, self._bus)
             else:
                 address = self._repeat(site)

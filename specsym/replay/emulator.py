@@ -9,13 +9,16 @@ import unicorn
 from unicorn import arm64_const, x86_const
 
 from specsym.arch.base import Arch
-from specsym.arch.interpret import execute
+from specsym.arch.dependence import slots_timed
+from specsym.arch.interpret import execute, timed_operands
 from specsym.binary.image import Image
 from specsym.replay.bus import Bus
 from specsym.replay.code import Site
 from specsym.replay.cpu import Admit
 from specsym.replay.errors import Rejected
 from specsym.replay.memory import CHUNK
+from specsym.replay.operands import operand_event
+from specsym.replay.trace import Kind
 
 _MOST_MAPPINGS = 512
 """Unicorn aborts the process at about a thousand."""
@@ -51,6 +54,8 @@ class Emulator:
         """Kept here on i386, where Unicorn has no such register and runs no instruction that needs it."""
         self._buffers: list[Any] = []
         self._stopped: tuple[int, Site | None] | None = None
+        self._operands: tuple[Kind, int] | None = None
+        """Those of the running instruction. Their event follows its accesses."""
         self._uc = uc = unicorn.Uc(*arch.unicorn_mode)
         uc.ctl_set_tcg_buffer_size(_TRANSLATION_BYTES)
         # Otherwise the high bits of an address are dropped.
@@ -110,6 +115,7 @@ class Emulator:
     def _where(self) -> tuple[int, Site | None]:
         if self._stopped is not None:
             return self._stopped
+        self._note_operands()
         address = int(self._uc.reg_read(self._arch.unicorn_program_counter))
         if address != self._arch.layout.return_address:
             raise Rejected(f"stopped by itself at {address:#x}")
@@ -134,12 +140,25 @@ class Emulator:
         return following
 
     def _on_instruction(self, uc: Any, address: int, size: int, _: None) -> None:
+        if self._operands:
+            self._note_operands()
         site = self._admit(address)
         if site is not None and not site.instruction.emulable:
             raise Rejected(site.instruction.text)
         if site is None or site.external:
             self._stopped = address, site
             uc.emu_stop()
+        elif timed := site.instruction.timed:
+            registers = [0] * len(self._arch.registers)
+            for slot in slots_timed(site.instruction):
+                registers[slot] = self.get(slot)
+            operands = timed_operands(site.instruction, registers, self._bus.peek)
+            self._operands = operand_event(timed.arithmetic, operands)
+
+    def _note_operands(self) -> None:
+        if self._operands:
+            self._bus.note(*self._operands)
+            self._operands = None
 
     def _on_read(self, uc: Any, access: int, address: int, size: int, value: int, _: None) -> None:
         self._bus.before_read(address & _LANE, size)

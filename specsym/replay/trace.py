@@ -12,19 +12,15 @@ class Kind(StrEnum):
     BRANCH = "branches to"
     REVEAL = "reveals"
     DECLASSIFY = "declassifies"
+    DIVIDE = "divides"
+    SQUARE_ROOT = "takes the square root of"
+    MULTIPLY = "multiplies"
+    SHIFT = "shifts by"
 
 
 type Event = tuple[int, Kind, int, int]
 """The instruction, the kind, an address or value, and the bytes accessed: 0 unless it is an access.
 A plain tuple, since a run makes millions."""
-
-type Observation = tuple[int, Kind, int, int]
-
-
-def observation(event: Event, line: int) -> Observation:
-    """The event without what the attacker cannot see: an access shows only its first and last line."""
-    site, kind, value, size = event
-    return (site, kind, value // line, (value + size - 1) // line) if size else event
 
 
 @dataclass
@@ -45,6 +41,8 @@ class Trace:
     excursions: list[Excursion] = field(default_factory=list)
     arrivals: list[tuple[str, int]] = field(default_factory=list)
     """Each observation point that was reached, with the number of events before it."""
+    alignments: dict[int, int] = field(default_factory=dict)
+    """What each allocation asked for, by its slot."""
 
     def without_windows(self) -> "Trace":
         arrivals = [

@@ -8,7 +8,7 @@ from specsym.arch.aarch64.flags import Flags, Kind, condition
 from specsym.arch.aarch64.operands import SHIFTS, Operand, Place, modified
 from specsym.arch.aarch64.step import Step
 from specsym.arch.draft import Handlers
-from specsym.arch.ir import Expr
+from specsym.arch.ir import Arithmetic, Expr
 
 HANDLERS = Handlers()
 on = HANDLERS.on
@@ -139,7 +139,10 @@ def _set_if(step: Step, extend: Extend) -> None:
 
 
 def _shift(step: Step, function: b.Binary) -> None:
-    step.result(function(step.read(1), b.and_(step.read(2), step.bits - 1, step.bits), step.bits))
+    count = b.and_(step.read(2), step.bits - 1, step.bits)
+    if not isinstance(count, int):
+        step.time(Arithmetic.SHIFT, [(count, step.bits)])
+    step.result(function(step.read(1), count, step.bits))
 
 
 @on("extr")
@@ -195,6 +198,7 @@ def _multiply(step: Step, extend: Extend, accumulate: b.Binary) -> None:
 @on("sdiv", arithmetic.divide_signed)
 def _divide(step: Step, divide: Callable[[Expr, Expr, int], tuple[Expr, Expr]]) -> None:
     bits, divisor = step.bits, step.read(2)
+    step.time(Arithmetic.DIVIDE, [(step.read(1), bits)], [(divisor, bits)])
     step.result(b.select(b.eq(divisor, 0, bits), 0, divide(step.read(1), divisor, bits)[0], bits))
 
 

@@ -10,13 +10,22 @@ from specsym.arch.aarch64.operands import Place, parse_all
 from specsym.arch.aarch64.step import Step
 from specsym.arch.build import UnsupportedError
 from specsym.arch.draft import Handler, moved
-from specsym.arch.ir import Flow, Instruction
+from specsym.arch.ir import Arithmetic, Flow, Instruction
+from specsym.arch.timing import Mnemonics
 
 _GENERAL = integer.HANDLERS.table | control.HANDLERS.table
 _MEMO_LIMIT = 200_000
 # Unicorn's default processor is an Armv8.0 one.
 _NOT_EMULABLE = re.compile(
     r"sb|wfe|yield|(ret|bl?r)a[ab]z?|(pac|aut)[id]z?[ab]|xpac[id]|ldapu?r.*|stlur.*|sha512.*|eor3|bcax|rax1|xar"
+)
+_TIMED = Mnemonics(
+    {
+        Arithmetic.DIVIDE: r"fdiv",
+        Arithmetic.SQUARE_ROOT: r"fsqrt",
+        Arithmetic.MULTIPLY: r"([sup]|fn?)?(mul[hl]?|m(add|sub|neg)l?|ml[as]l?)2?",
+        Arithmetic.SHIFT: r"[su]shl",
+    }
 )
 _SCALABLE = re.compile(r"\b([zp]\d+|za\w*)\b")
 _ISB, _ISB_OPTION = 0xD50330DF, 0xF00
@@ -82,3 +91,4 @@ def _describe(step: Step, mnemonic: str, operands: str) -> None:
         raise UnsupportedError
     function, arguments = handler
     function(step, *arguments)
+    _TIMED.mark(step, mnemonic)

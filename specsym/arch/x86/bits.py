@@ -5,7 +5,7 @@ from collections.abc import Callable
 from specsym.arch import arithmetic
 from specsym.arch import build as b
 from specsym.arch.draft import Handlers
-from specsym.arch.ir import Expr
+from specsym.arch.ir import Arithmetic, Expr
 from specsym.arch.x86.flags import Flags, Kind
 from specsym.arch.x86.operands import Operand, Place
 from specsym.arch.x86.step import Step
@@ -19,6 +19,8 @@ def _count(step: Step, operands: int = 2) -> Expr:
     if len(step.operands) < operands:
         return 1
     count = b.and_(step.read(step.operands[-1], 8), 63 if step.bits == 64 else 31, 8)
+    if not isinstance(count, int):
+        step.time(Arithmetic.SHIFT, [(count, 8)])
     return b.zext(count, 8, step.bits)
 
 

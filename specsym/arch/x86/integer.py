@@ -3,7 +3,7 @@
 from specsym.arch import arithmetic
 from specsym.arch import build as b
 from specsym.arch.draft import Handlers
-from specsym.arch.ir import Expr
+from specsym.arch.ir import Arithmetic, Expr
 from specsym.arch.operations import signed
 from specsym.arch.x86.flags import Flags, Kind
 from specsym.arch.x86.operands import Place
@@ -137,6 +137,7 @@ def _divide(step: Step, is_signed: bool) -> None:
     bits = step.bits
     divisor, low = step.read(step.operands[0]), step.get(AX, bits)
     high = b.extract(b.get(AX), step.word, 8, 8) if bits == 8 else step.get(DX, bits)
+    step.time(Arithmetic.DIVIDE, [(low, bits), (high, bits)], [(divisor, bits)])
     divide = arithmetic.divide_signed if is_signed else arithmetic.divide_unsigned
     if bits < 64:
         divisor = (b.sext if is_signed else b.zext)(divisor, bits, 2 * bits)

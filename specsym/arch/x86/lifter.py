@@ -5,7 +5,8 @@ from typing import Any
 
 from specsym.arch.build import UnsupportedError
 from specsym.arch.draft import Handler, moved
-from specsym.arch.ir import Flow, Instruction
+from specsym.arch.ir import Arithmetic, Flow, Instruction
+from specsym.arch.timing import Mnemonics
 from specsym.arch.x86 import bits, control, integer, quirks, transfer
 from specsym.arch.x86.evex import EvexStep
 from specsym.arch.x86.operands import parse, register_operands
@@ -17,6 +18,14 @@ _LEGACY_PREFIXES = bytes.fromhex("26 2e 36 3e 64 65 66 67 f0 f2 f3")
 _EVEX = b"\x62"
 _SERIALIZE = bytes.fromhex("0f01e8")
 _MEMO_LIMIT = 200_000
+_TIMED = Mnemonics(
+    {
+        Arithmetic.DIVIDE: r"v?div[sp][sd]",
+        Arithmetic.SQUARE_ROOT: r"v?sqrt[sp][sd]",
+        Arithmetic.MULTIPLY: r"i?mulx?|v?(mul[sp][sd]|p(mul|madd|clmul)\w+)|vfn?m(add|sub)\w+",
+        Arithmetic.SHIFT: r"v?ps(ll|rl|ra)v?[wdq]",
+    }
+)
 
 
 @cache
@@ -117,6 +126,7 @@ class Lifter:
             raise UnsupportedError
         function, arguments = handler
         function(step, *arguments)
+        _TIMED.mark(step, mnemonic)
 
     def _has_stray_prefix(self, code: bytes, prefixes: bytes, mnemonic: str) -> bool:
         """Before 0F, F2 and F3 choose the instruction. capstone skips them where it knows no such one."""

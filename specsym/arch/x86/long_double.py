@@ -3,6 +3,7 @@
 A number is its 80-bit pattern. `control` is the control word, which sets rounding and precision.
 """
 
+import math
 import operator
 from fractions import Fraction
 from typing import NamedTuple
@@ -136,6 +137,21 @@ def to_integral(number: int, control: int) -> int:
     if _invalid(number) or _is_infinite(number):
         return _invalid(number) or number
     return _number(Fraction(_whole(_value(number), control)), _negative(number))
+
+
+def square_root(number: int, control: int) -> int:
+    if nan := _invalid(number):
+        return nan
+    value = _value(number)
+    if value < 0:
+        return _INDEFINITE
+    if not value or _is_infinite(number):
+        return number
+    # With this many further bits, any value between two whole numbers rounds like the true root.
+    scale = value.denominator << 80
+    square = int(value * scale * scale)
+    root = math.isqrt(square)
+    return _number((root + Fraction(root * root != square, 2)) / scale, False, control)
 
 
 def add(left: int, right: int, control: int) -> int:

@@ -8,7 +8,7 @@ from specsym.arch import build as b
 from specsym.arch import operations
 from specsym.arch.draft import Handlers
 from specsym.arch.floats import Order
-from specsym.arch.ir import Expr, Load, Store
+from specsym.arch.ir import Arithmetic, Expr, Load, Pieces, Store
 from specsym.arch.x86 import long_double
 from specsym.arch.x86.flags import CONDITIONS
 from specsym.arch.x86.operands import Operand, Place
@@ -21,12 +21,20 @@ _CONDITION_CODES = 0x4700
 _TRUNCATE = 0xC00
 _SIGN = 0x8000
 _CONTROL_BITS, _RESERVED_CONTROL = 0x1F3F, 0x40
+_TIMED: dict[Callable[..., int], Arithmetic] = {
+    long_double.divide: Arithmetic.DIVIDE,
+    long_double.multiply: Arithmetic.MULTIPLY,
+}
 
 
 class Number(NamedTuple):
     significand: Expr
     exponent: Expr
     """With the sign as its highest bit."""
+
+    @property
+    def pieces(self) -> Pieces[Expr]:
+        return [(self.significand, 64), (self.exponent, 16)]
 
 
 type _Argument = Number | tuple[Expr, int]
@@ -144,6 +152,13 @@ def _round(step: Step) -> None:
     _leave(step, [_number(long_double.to_integral, (), top, _control(step)), *rest])
 
 
+@on("fsqrt")
+def _square_root(step: Step) -> None:
+    top, *rest = _stack(step)
+    step.time(Arithmetic.SQUARE_ROOT, top.pieces)
+    _leave(step, [_number(long_double.square_root, (), top, _control(step)), *rest])
+
+
 def _arithmetic(
     step: Step, function: Callable[..., int], reverse: bool, convert: Callable[[int, int], int], pops: int
 ) -> None:
@@ -153,6 +168,8 @@ def _arithmetic(
     else:
         depth, other = 0, _read(step, named, convert)
     left, right = (other, stack[depth]) if reverse else (stack[depth], other)
+    if function in _TIMED:
+        step.time(_TIMED[function], left.pieces, right.pieces)
     stack[depth] = _number(function, (), left, right, _control(step))
     _leave(step, stack, pops)
 

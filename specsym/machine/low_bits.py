@@ -1,0 +1,147 @@
+"""Notices where code depends on the low bits of a pointer to an object that may lie elsewhere.
+
+An object's *period* is the distance after which its placements look alike to the code: 8 for
+`(uintptr_t)p & 7`. A check holds only for the placements that are a multiple of it away.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from math import lcm
+from typing import Final
+
+from specsym.arch import operations
+from specsym.arch.operations import Operation
+from specsym.binary.memory import LINE, PAGE
+from specsym.core.placement import Movable
+from specsym.machine.domain import Domain
+from specsym.machine.movables import Movables
+from specsym.machine.shapes import LOST, ONLY_LOST, Shape
+
+_PAGE_BITS: Final = PAGE.bit_length() - 1
+_LARGEST_ROUNDING: Final = 1 << 21
+
+
+class LowBits:
+    """A `Watcher` of one check's domain."""
+
+    def __init__(self, domain: Domain, movables: Movables) -> None:
+        self._domain = domain
+        self._movables = movables
+        self.periods: dict[Movable, int] = {}
+        """Those that exceed the object's alignment."""
+        self.frame_alignment = 1
+        """The largest to which the code rounds the stack pointer. That moves frames, and changes no more."""
+        self.are_unknown = False
+        """Whether to answer for every placement at once, which only the screen can work with."""
+        self._sources: defaultdict[Shape, set[tuple[Shape, int]]] = defaultdict(set)
+        """For a value that lost its anchor: what it was made from, and how far that was shifted right."""
+        self._demands: dict[Shape, int] = {}
+
+    def computed(self, operation: Operation, operands: Sequence[Shape], result: Shape) -> Shape:
+        is_displacement = operation.name == "add" and LOST not in result.anchors
+        if is_displacement or operation is operations.line_number(operation.bits):
+            return result
+        pointers = [each for each in operands if each.anchors and not each.secret]
+        if operation is operations.realign_frame(operation.bits):
+            self.frame_alignment = max(self.frame_alignment, _period(operation, operands))
+        elif pointers and (period := _period(operation, operands)) > 1:
+            for pointer in pointers:
+                self._demand(pointer, period)
+            if self.are_unknown and any(self._varies(pointer, period) for pointer in pointers):
+                result = self._at_any_placement(operation, operands, result, period)
+        if LOST in result.anchors and not self._is_distance(operation, operands):
+            for pointer in pointers:
+                self._derive(result, pointer, _shifted_right(operation, operands))
+        return result
+
+    def joined(self, a: Shape, b: Shape, result: Shape) -> None:
+        for each in (a, b) if LOST in result.anchors and not result.secret else ():
+            if each.anchors:
+                self._derive(result, each, 0)
+
+    def require(self, movable: Movable, period: int) -> None:
+        if movable.alignment % period:
+            self.periods[movable] = lcm(self.periods.get(movable, movable.alignment), period)
+
+    def _derive(self, result: Shape, source: Shape, shift: int) -> None:
+        self._sources[result].add((source, shift))
+        # Equal values share a shape, and an operation on a shape is computed only once.
+        if result in self._demands:
+            self._demand(source, self._demands[result] << shift)
+
+    def _demand(self, shape: Shape, period: int) -> None:
+        pending = [(shape, period)]
+        while pending:
+            shape, period = pending.pop()
+            known = self._demands.get(shape, 1)
+            if period & -period > PAGE or not known % period:
+                continue
+            self._demands[shape] = lcm(known, period)
+            for movable in self._objects(shape):
+                self.require(movable, period)
+            pending += [(source, period << shift) for source, shift in self._sources.get(shape, ())]
+
+    def _objects(self, shape: Shape) -> set[Movable]:
+        return {each for anchor in shape.anchors - ONLY_LOST for each in self._movables.meant_by(anchor)}
+
+    def _varies(self, pointer: Shape, period: int) -> bool:
+        return LOST in pointer.anchors or any(each.alignment % period for each in self._objects(pointer))
+
+    def _is_distance(self, operation: Operation, operands: Sequence[Shape]) -> bool:
+        """Between two places in one object."""
+        if operation.name != "sub":
+            return False
+        first, second = map(self._objects, operands)
+        return len(first) == 1 and first == second
+
+    def _at_any_placement(
+        self, operation: Operation, operands: Sequence[Shape], result: Shape, period: int
+    ) -> Shape:
+        name, mask = operation.name, (1 << operation.bits) - 1
+        pointer, other = sorted((operands[0], operands[-1]), key=lambda operand: not operand.anchors)
+        low, high = 0, mask
+        if name == "or" or (name == "and" and other.high >= PAGE):
+            # A rounded pointer stays near, in an object that has not moved.
+            if LOST not in pointer.anchors and period <= pointer.low <= pointer.high <= mask - period:
+                low = pointer.low - (period - 1) * (name == "and")
+                high = pointer.high + (period - 1) * (name == "or")
+        elif name in ("and", "urem"):
+            high = other.high - (name == "urem")
+        secret = -any(operand.secret for operand in operands)
+        inputs = pointer.inputs | other.inputs
+        return self._domain.make(
+            operation.bits, low, high, 0, mask, secret, inputs, result.foreign, result.anchors, other.read
+        )
+
+
+def _shifted_right(operation: Operation, operands: Sequence[Shape]) -> int:
+    return operands[1].low if operation.name in ("lshr", "ashr") else operation.offset
+
+
+def _period(operation: Operation, operands: Sequence[Shape]) -> int:
+    """Over which the result tests or rounds a pointer among the operands. 1 if it does neither."""
+    name, bits = operation.name, operation.operand_bits[0]
+    if name == "extract":
+        # Whole bytes are how a pointer is copied.
+        top = operation.offset + operation.bits
+        return 1 << top if operation.bits % 8 and top <= _PAGE_BITS else 1
+    if name in ("eq", "ult", "slt"):
+        return 1 << bits if bits == 8 else 1
+    if len(operands) != 2:
+        return 1
+    first, other = operands
+    if name in ("and", "or") and other.anchors:
+        first, other = other, first
+    if other.anchors:
+        return 1
+    if name in ("and", "or") and other.high < PAGE:
+        return 1 << other.high.bit_length()
+    if name == "and" and (dropped := (1 << bits) - 1 - other.low) < _LARGEST_ROUNDING:
+        return min(1 << dropped.bit_length(), PAGE)
+    if name in ("urem", "udiv") and other.fixed and 0 < other.low <= PAGE:
+        return other.low if other.low.bit_count() == 1 else lcm(other.low, LINE)
+    if name in ("lshr", "ashr") and other.fixed and other.low <= _PAGE_BITS:
+        return 1 << other.low
+    if name == "shl" and other.fixed and 0 < bits - other.low <= _PAGE_BITS:
+        return 1 << bits - other.low
+    return 1
