@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from heapq import heappop, heappush
 
+from specsym.arch.aarch64.flow_decoding import HALF_BARRIER
 from specsym.arch.flow_base import Kind
 from specsym.binary.flow import Block, Exit, Program
 
@@ -30,7 +31,7 @@ def transient_graph(program: Program) -> Graph:
     links += [(_returned_from(entry), ANY_RETURN_SITE) for entry in program.address_taken]
     for address, block in program.blocks.items():
         onward, back = _ways_on(program, block, owners[address])
-        if any(instruction.kind is Kind.BARRIER for instruction in block.instructions):
+        if any(each.kind is Kind.BARRIER and each.mnemonic != HALF_BARRIER for each in block.instructions):
             onward = []
         graph[address] = dict.fromkeys(onward, len(block.instructions))
         links += back

@@ -1,8 +1,9 @@
-"""Straight-line speculation: execution may run on past a return or an indirect jump."""
+"""Straight-line speculation: execution may run on past a return, an indirect jump or AArch64's `blr`."""
 
 from collections.abc import Iterable
 
-from specsym.arch.ir import Flow, Instruction
+from specsym.arch.ir import Instruction
+from specsym.arch.straight_line import may_run_past
 from specsym.binary.image import Image
 from specsym.core.settings import Model, Variant
 from specsym.machine.state import State
@@ -12,10 +13,7 @@ class StraightLine:
     variant = Variant.SLS
 
     def __init__(self, image: Image, model: Model) -> None:
-        pass
+        self._arch = image.arch.name
 
     def targets(self, instruction: Instruction, state: State) -> Iterable[int]:
-        indirect = instruction.flow is Flow.JUMP and instruction.is_indirect
-        return (
-            (instruction.address + instruction.size,) if indirect or instruction.flow is Flow.RETURN else ()
-        )
+        return (instruction.address + instruction.size,) if may_run_past(instruction, self._arch) else ()

@@ -10,6 +10,20 @@ DSB_SY = 0xD5033F9F
 ISB = 0xD5033FDF
 _SB = 0xD50330FF
 _NOP = 0xD503201F
+_OPTION = 0xF00
+_STORE_BYPASS_BARRIERS = (0xD503309F, 0xD503349F)  # ssbb and pssbb are encoded as dsb.
+HALF_BARRIER = "half"
+"""The mnemonic of a `dsb` or `isb` that does not start a pair, and so ends no speculation."""
+
+
+def _is_half(word: int) -> bool:
+    return word | _OPTION in (DSB_SY, ISB) and word not in _STORE_BYPASS_BARRIERS
+
+
+def starts_barrier(code: bytes) -> bool:
+    """`sb`, or a `dsb` and an `isb` in either order: Arm's guidance has one, and GCC emits the other."""
+    first, second = (int.from_bytes(code[at : at + 4], "little") for at in (0, 4))
+    return first == _SB or (_is_half(first) and _is_half(second) and first | _OPTION != second | _OPTION)
 
 
 def branch_offset_bits(word: int) -> int | None:
@@ -43,7 +57,7 @@ def _control(word: int, address: int, pointers: dict[int, int]) -> Decoded:
         return Decoded(address, 4, *((Kind.ANCHORED, "svc") if is_call else (Kind.TRAP, "brk")))
     if word == _NOP:
         return Decoded(address, 4, Kind.PADDING, "nop")
-    return Decoded(address, 4, Kind.BARRIER if word in (DSB_SY, ISB, _SB) else Kind.PLAIN, "system")
+    return Decoded(address, 4, Kind.PLAIN, "system")
 
 
 def _decode(code: bytes, start: int) -> Iterator[Decoded]:
@@ -52,7 +66,11 @@ def _decode(code: bytes, start: int) -> Iterator[Decoded]:
     for index, (word,) in enumerate(struct.iter_unpack("<I", code[: len(code) & ~3])):
         address, written, base = start + 4 * index, word & 31, word >> 5 & 31
         if word >> 26 & 7 == 5:
-            yield _control(word, address, pointers)
+            if word == _SB or _is_half(word):
+                is_whole = starts_barrier(code[4 * index : 4 * index + 8])
+                yield Decoded(address, 4, Kind.BARRIER, "barrier" if is_whole else HALF_BARRIER)
+            else:
+                yield _control(word, address, pointers)
             if word & 0xFFFFF01F != 0xD503201F:  # A hint, such as the autia1716 of a PLT stub.
                 pointers.clear()
             continue
