@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from specsym.arch.ir import Instruction
+from specsym.arch.passing import Passing
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Arch:
     bits: int
     registers: tuple[Register, ...]
     convention: Convention
+    passing: Passing
     layout: Layout
     longest_instruction: int
     lift: Callable[[bytes, int], Instruction]

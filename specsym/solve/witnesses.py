@@ -71,7 +71,8 @@ class Witnesses:
         self._used = [assignment.used(every, run) for run in (0, 1)]
 
     def build(self, windows: Sequence[Window], transmit: int) -> Witness:
-        runs, placement = (self._run(0), self._run(1)), self._subject.entry.placement
+        runs = (self._run(0), self._run(1))
+        placement = self._subject.observer.placement(self._assignment.value)
         return Witness(runs, tuple(windows), transmit, self._inputs(), placement=placement)
 
     def differing(self, roots: Sequence[Value]) -> list[Term]:

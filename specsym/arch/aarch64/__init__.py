@@ -3,6 +3,7 @@
 from unicorn import UC_ARCH_ARM64, UC_MODE_ARM, arm64_const
 
 from specsym.arch.aarch64.lifter import lift
+from specsym.arch.aarch64.passing import PASSING
 from specsym.arch.aarch64.registers import LINK, REGISTERS, SP, THREAD_POINTER, THUNK, V0
 from specsym.arch.base import Arch, Convention
 from specsym.arch.layouts import LAYOUT_64
@@ -30,6 +31,7 @@ ARCH = Arch(
         red_zone=0,
         further_results=(1, V0, V0 + 1),
     ),
+    passing=PASSING,
     layout=LAYOUT_64,
     shares_anchors=True,
     # Two instructions, since `dsb` is a barrier only when `isb` follows.

@@ -3,6 +3,7 @@
 from unicorn import UC_ARCH_X86, UC_MODE_32, x86_const
 
 from specsym.arch.base import Arch, Convention
+from specsym.arch.i386.passing import PASSING
 from specsym.arch.layouts import LAYOUT_32
 from specsym.arch.x86.lifter import Lifter
 from specsym.arch.x86.registers import AX, SP, RegisterFile
@@ -26,6 +27,7 @@ def _arch(file: RegisterFile, extended: Arch | None = None) -> Arch:
             further_results=file.named("edx"),
             extended_results=file.x87_result,
         ),
+        passing=PASSING,
         layout=LAYOUT_32,
         shares_anchors=True,
         longest_instruction=15,

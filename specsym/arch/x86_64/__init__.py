@@ -6,6 +6,7 @@ from specsym.arch.base import Arch, Convention
 from specsym.arch.layouts import LAYOUT_64
 from specsym.arch.x86.lifter import Lifter
 from specsym.arch.x86.registers import AX, SP, RegisterFile
+from specsym.arch.x86_64.passing import PASSING
 
 
 def _arch(file: RegisterFile, extended: Arch | None = None) -> Arch:
@@ -26,6 +27,7 @@ def _arch(file: RegisterFile, extended: Arch | None = None) -> Arch:
             further_results=file.named("rdx ymm0_0 ymm1_0"),
             extended_results=file.x87_result,
         ),
+        passing=PASSING,
         layout=LAYOUT_64,
         longest_instruction=15,
         lift=Lifter(file).lift,

@@ -70,6 +70,11 @@ def is_rust(entry: Entry) -> bool:
     return number(entry.cu.get_top_DIE(), "DW_AT_language") == _RUST
 
 
+def producer(entry: Entry) -> str:
+    """The compiler, and for gcc its flags."""
+    return text(entry.cu.get_top_DIE(), "DW_AT_producer")
+
+
 def type_of(entry: Entry) -> Entry | None:
     typed = next((origin for origin in origins(entry) if "DW_AT_type" in origin.attributes), None)
     return typed.get_DIE_from_attribute("DW_AT_type") if typed else None
@@ -83,12 +88,31 @@ def ranges(entry: Entry) -> list[tuple[int, int]]:
         return [(low, high if is_address else low + high)]
     if (offset := number(entry, "DW_AT_ranges")) is None:
         return []
+    listed = entry.dwarfinfo.range_lists().get_range_list_at_offset(offset, entry.cu)
+    return [(begin, end) for begin, end, _ in _rebased(entry, listed)]
+
+
+def locations(entry: Entry, attribute: str) -> Iterator[tuple[int | None, list[Any]]]:
+    """Each expression, parsed, with the address from which it holds; None for one that holds throughout."""
+    from elftools.dwarf.dwarf_expr import DWARFExprParser
+
+    found = entry.attributes.get(attribute)
+    if found is None:
+        return
+    parse = DWARFExprParser(entry.cu.structs).parse_expr
+    if not isinstance(found.value, int):
+        yield None, parse(found.value)
+        return
+    listed = entry.dwarfinfo.location_lists().get_location_list_at_offset(found.value, entry)
+    for begin, _, item in _rebased(entry, listed):
+        yield begin, parse(item.loc_expr)
+
+
+def _rebased(entry: Entry, items: list[Any]) -> Iterator[tuple[int, int, Any]]:
     base = number(entry.cu.get_top_DIE(), "DW_AT_low_pc") or 0
-    found = []
-    for item in entry.dwarfinfo.range_lists().get_range_list_at_offset(offset, entry.cu):
+    for item in items:
         if hasattr(item, "base_address"):
             base = item.base_address
         else:
             shift = 0 if item.is_absolute else base
-            found.append((item.begin_offset + shift, item.end_offset + shift))
-    return found
+            yield item.begin_offset + shift, item.end_offset + shift, item

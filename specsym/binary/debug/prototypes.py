@@ -1,5 +1,6 @@
 """A function's parameters and their types."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,7 @@ _QUALIFIERS = ("DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_restrict_typ
 _BOOLEAN, _COMPLEX, _FLOAT, _SIGNED, _SIGNED_CHAR, _DECIMAL, _UTF = 2, 3, 4, 5, 6, 15, 16
 _LAST_CHARACTER = 0x10FFFF
 _PLUS_UCONST = 0x23
+_IDENTIFIER = re.compile(r"(?!\d)[\w$]+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,8 @@ class Type:
     is_signed: bool = False
     highest: int | None = None
     """Where the language forbids greater values: of a `bool`, or of Rust's `char` and plain enums."""
+    base_name: str = ""
+    """Of a floating-point type, under its typedefs."""
     is_complex: bool = False
     is_vector: bool = False
     by_reference: bool = False
@@ -94,6 +98,11 @@ class Prototype:
 _UNKNOWN = Type("other", "", None)
 
 
+def positional_name(position: int) -> str:
+    """For a parameter that has no name of its own."""
+    return f"arg{position + 1}"
+
+
 def read_type(entry: Entry) -> Type | None:
     """Of a variable, a member or a parameter. None for `void`, and where the entries are damaged."""
     return _TypeReader().unless_damaged(entry)
@@ -114,7 +123,10 @@ def read_prototype(function: Entry) -> Prototype | None:
         held = reader.of(entry) or _UNKNOWN
         if is_c(written) and not is_prototyped and (held.kind, held.size) == ("float", 4):
             held = Type("float", "double", 8)  # callers of an old-style definition promote it
-        parameters.append(Parameter(name_of(entry), held, concrete.get(entry)))
+        name = name_of(entry)
+        if not _IDENTIFIER.fullmatch(name) or any(name == earlier.name for earlier in parameters):
+            name = positional_name(len(parameters))
+        parameters.append(Parameter(name, held, concrete.get(entry)))
     result = reader.of(function)
     if not (parameters or is_prototyped or (result and result.kind != "other")):
         return None
@@ -145,8 +157,8 @@ class _TypeReader:
         if entry is None:
             return None
         if entry not in self._read:
-            found, alignment = self._type(entry), number(entry, "DW_AT_alignment")
-            self._read[entry] = replace(found, stated_alignment=alignment) if found and alignment else found
+            found = self._type(entry)
+            self._read[entry] = found and _aligned_as(entry, found)
         return self._read[entry]
 
     def _type(self, entry: Entry) -> Type | None:
@@ -201,7 +213,7 @@ class _TypeReader:
         if any(child.tag == "DW_TAG_variant_part" for child in children(entry)):
             kind = "union"
         for child in _data_members(entry):
-            held = self.of(child) or _UNKNOWN
+            held = _aligned_as(child, self.of(child) or _UNKNOWN)
             if "DW_AT_bit_size" in child.attributes:
                 bit_fields.append(_bit_field(child, held))
             elif (offset := _offset(child)) is not None:
@@ -220,6 +232,11 @@ class _TypeReader:
         )
 
 
+def _aligned_as(entry: Entry, held: Type) -> Type:
+    stated = number(entry, "DW_AT_alignment")
+    return replace(held, stated_alignment=stated) if stated and stated != held.stated_alignment else held
+
+
 def _innermost(held: Type) -> Type:
     return _innermost(held.element) if held.kind == "array" and held.element else held
 
@@ -232,7 +249,7 @@ def _array_of(element: Type, length: int | None, name: str) -> Type:
 def _base_type(entry: Entry) -> Type:
     name, size, encoding = name_of(entry), number(entry, "DW_AT_byte_size"), number(entry, "DW_AT_encoding")
     if encoding in (_FLOAT, _COMPLEX, _DECIMAL):
-        return Type("float", name, size, is_complex=encoding == _COMPLEX)
+        return Type("float", name, size, base_name=name, is_complex=encoding == _COMPLEX)
     highest = 1 if encoding == _BOOLEAN else _LAST_CHARACTER if encoding == _UTF and is_rust(entry) else None
     return Type("integer", name, size, is_signed=encoding in (_SIGNED, _SIGNED_CHAR), highest=highest)
 
@@ -264,7 +281,7 @@ def _length(subrange: Entry) -> int | None:
         value = number(subrange, attribute)
         if value is not None and "ref" not in subrange.attributes[attribute].form:
             # g++ gives `[0]` an upper bound of -1, unsigned.
-            return max(value + extra, 0) % (1 << 8 * subrange.cu["address_size"])
+            return max(value + extra, 0) % (1 << 8 * int(subrange.cu["address_size"]))
     return None
 
 

@@ -1,0 +1,122 @@
+"""Where parameters arrive on i386: on the stack, or in the registers of `regparm` and its kin."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from specsym.arch.passing import (
+    LANE,
+    Call,
+    Class,
+    Doubt,
+    Location,
+    Passed,
+    Passing,
+    Scheme,
+    Spot,
+    Stack,
+    in_registers,
+)
+from specsym.arch.x86.passing import VECTORS
+
+_WORD = 4
+_POINTER = Passed.scalar(_WORD)
+_GENERAL = ("eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi")
+
+
+@dataclass
+class _Assignment:
+    doubt: Doubt
+    general: list[str]
+    takes_wide: bool = True
+    """Whether an aggregate or a 64-bit integer may take general registers. It uses them up either way."""
+    splits: bool = False
+    """Whether a value may lie partly in registers."""
+    may_use_sse: bool = False
+    """For `float` and `double`."""
+    vectors: list[str] = field(default_factory=lambda: ["xmm0", "xmm1", "xmm2"])
+    mmx: list[str] = field(default_factory=lambda: ["mm0", "mm1", "mm2"])
+    stack: Stack = field(default_factory=lambda: Stack(_WORD))
+
+    def locations(self, call: Call) -> Iterator[Location | None]:
+        if call.is_variadic:
+            self.general, self.vectors, self.mmx = [], [], []
+        in_memory = call.result is not None and self._is_returned_in_memory(call.result)
+        yield Location(self._place(_POINTER), indirect=True) if in_memory else None
+        for value in call.parameters:
+            yield Location(self._place(_POINTER if value.by_reference else value), value.by_reference)
+
+    def _is_returned_in_memory(self, value: Passed) -> bool:
+        if value.is_aggregate or value.by_reference:
+            return True
+        if value.only_kind is Class.VECTOR:
+            return not self.doubt(f"{value.size}-byte results in registers")
+        return value.size > 12
+
+    def _place(self, value: Passed) -> dict[int, Spot]:
+        kind = value.only_kind
+        if value.is_empty and self.doubt("empty classes take no room"):
+            return {}
+        if not value.is_aggregate and kind is Class.VECTOR and value.size >= LANE:
+            free = self.mmx if value.size == LANE else self.vectors
+            if free and self.doubt(f"{value.size}-byte registers"):
+                name = free.pop(0)
+                return in_registers(VECTORS.get(name, (name,)), LANE, value.size)
+        elif not value.is_aggregate and kind is Class.FLOAT and value.size <= LANE:
+            if self.may_use_sse and self.vectors and self.doubt("floats in SSE registers"):
+                return in_registers(VECTORS[self.vectors.pop(0)], LANE, value.size)
+        elif kind is Class.INTEGER or (value.is_aggregate and kind is None):
+            return self._place_words(value)
+        return self._on_stack(value)
+
+    def _place_words(self, value: Passed) -> dict[int, Spot]:
+        words = -(-value.size // _WORD)
+        taken, self.general = self.general[:words], self.general[words:]
+        if self.splits and taken and not value.is_aggregate:
+            spots = in_registers(taken, _WORD, value.size)
+            return spots | self.stack.take(value.size - len(spots), start=len(spots))
+        if len(taken) == words and (self.takes_wide or (words == 1 and not value.is_aggregate)):
+            return in_registers(taken, _WORD, value.size)
+        return self._on_stack(value)
+
+    def _on_stack(self, value: Passed) -> dict[int, Spot]:
+        may_align = value.alignment >= 16 and self.doubt(f"aligned {'structures' * value.is_aggregate}")
+        return self.stack.take(value.size, value.alignment if may_align else _WORD)
+
+
+def _cdecl(call: Call, doubt: Doubt) -> Iterator[Location | None]:
+    """`stdcall` too: it differs only in who pops."""
+    return _Assignment(doubt, []).locations(call)
+
+
+def _first(registers: Sequence[str], doubt: Doubt) -> list[str]:
+    count = next((n for n in range(1, len(registers)) if doubt(f"only {n} registers")), len(registers))
+    return list(registers[:count])
+
+
+def _regparm(call: Call, doubt: Doubt) -> Iterator[Location | None]:
+    return _Assignment(doubt, _first(("eax", "edx", "ecx"), doubt), may_use_sse=True).locations(call)
+
+
+def _fastcall(call: Call, doubt: Doubt) -> Iterator[Location | None]:
+    """With one register, `thiscall`."""
+    return _Assignment(doubt, _first(("ecx", "edx"), doubt), takes_wide=False).locations(call)
+
+
+def _llvm_fastcc(call: Call, doubt: Doubt) -> Iterator[Location | None]:
+    return _Assignment(doubt, ["ecx", "edx"], takes_wide=False, splits=True, may_use_sse=True).locations(call)
+
+
+PASSING = Passing(
+    schemes=(
+        Scheme(_cdecl, extends=True),
+        Scheme(_regparm, extends=True, is_automatic=True),
+        Scheme(_fastcall, extends=True),
+        Scheme(_llvm_fastcc, extends=True, is_automatic=True),
+    ),
+    dwarf_registers=dict(enumerate(_GENERAL))
+    | {first + n: f"{kind}{n}" for first, kind in ((21, "xmm"), (29, "mm")) for n in range(8)},
+    vectors={name: VECTORS[name] for name in list(VECTORS)[:8]},
+    scalar_alignment=4,
+    vector_alignment=64,
+    has_x87=True,
+)

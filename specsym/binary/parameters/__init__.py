@@ -1,0 +1,1 @@
+"""Where a function's parameters arrive: by its calling convention, held against what DWARF says."""

@@ -1,0 +1,192 @@
+"""Decides where each parameter arrives.
+
+A convention is believed where it must hold and no DWARF location contradicts it. Where the compiler was
+free to change it, a parameter is placed only if its own location shows where.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Final
+
+from specsym.arch.base import Arch
+from specsym.arch.passing import Call, Location, Passed, Scheme
+from specsym.arch.rust import rust_scheme
+from specsym.binary.debug.entries import Entry, is_rust, number, origins, producer
+from specsym.binary.debug.layout import is_aggregate, passed, significant_bytes
+from specsym.binary.debug.prototypes import Prototype, Type
+from specsym.binary.image import Image
+from specsym.binary.parameters.claims import Claim, Claims
+from specsym.binary.parameters.prologue import Prologue
+
+LARGEST_BY_VALUE: Final = 1 << 18
+
+_NOWHERE: Final = Location({})
+_CLONE: Final = re.compile(r"(?<!\.)\.\w")
+"""Compilers mark a changed copy of a function by a suffix, such as `.isra.0`."""
+_NORMAL_CONVENTIONS: Final = (None, 0x01, 0xB1, 0xB3, 0xB5, 0xC1, 0xC2)
+"""DW_CC_normal, and clang's numbers for stdcall, fastcall, thiscall, ms_abi and sysv_abi."""
+
+
+@dataclass(frozen=True)
+class Signature:
+    result: Location | None
+    """Of the address for the result, where one is known to be passed."""
+    parameters: tuple[Location, ...]
+    """Then those of the further words that were asked for. One that is not known has no spots."""
+    extends: bool
+    """Whether integers narrower than 32 bits arrive extended to that."""
+
+
+class _Freedom(Enum):
+    """What the compiler may have done to the convention."""
+
+    NONE = auto()
+    CHOICE = auto()
+    """It may have picked another, but it kept the parameters."""
+    ANY = auto()
+
+
+def by_position(arch: Arch, words: int) -> Signature:
+    """Of a function that takes only words."""
+    call = Call(None, (Passed.scalar(arch.word),) * words)
+    return next(_variants(arch.passing.schemes[0], call, words))
+
+
+def signature(image: Image, address: int, prototype: Prototype, further_words: int = 0) -> Signature:
+    """`further_words` are passed to a variadic function."""
+    arch, function = image.arch, prototype.entry
+    claims = _claims(image, address, prototype) + [Claim()] * further_words
+    freedom = _freedom(image, address, function, claims)
+    standard = arch.passing.schemes[0]
+    schemes = arch.passing.schemes
+    if is_rust(function):
+        schemes = tuple(rust_scheme(scheme, arch.word) for scheme in schemes)
+    groups = [[scheme] for scheme in schemes]
+    if freedom is not _Freedom.NONE:
+        groups[0] += [scheme for scheme in schemes if scheme.is_automatic]
+
+    readings = list(_calls(arch, prototype, claims))
+    variants = [
+        [each for scheme in group for call in calls for each in _variants(scheme, call, len(claims))]
+        for calls in readings
+        for group in groups
+    ]
+    for rivals in variants:
+        if fitting := [each for each in rivals if all(map(_allows, claims, each.parameters))]:
+            return _agreed(fitting, claims, freedom)
+    if freedom is not _Freedom.ANY and not is_rust(function) and _may_be_assignments(variants[0], claims):
+        kept = (
+            claim.location if any(_allows(claim, each.parameters[n]) for each in variants[0]) else _NOWHERE
+            for n, claim in enumerate(claims)
+        )
+        return Signature(None, tuple(kept), standard.extends)
+    return Signature(None, tuple(claim.location for claim in claims), standard.extends)
+
+
+def _claims(image: Image, address: int, prototype: Prototype) -> list[Claim]:
+    """Less padding, and less what two claim: after `a = b`, both are where `b` came."""
+    if not prototype.parameters:
+        return []
+    reader, claims = Claims(image.arch, prototype.entry, Prologue(image, address)), list[Claim]()
+    for parameter in prototype.parameters:
+        size = parameter.type.size
+        claim = reader.of(parameter.entry, 1 if size is None else min(size, LARGEST_BY_VALUE))
+        if not claim.location.indirect and (size or 0) <= LARGEST_BY_VALUE:
+            wanted = significant_bytes(parameter.type, image.arch.passing)
+            spots = {at: spot for at, spot in claim.location.spots.items() if at in wanted}
+            claim = replace(claim, location=Location(spots))
+        elif not is_aggregate(parameter.type) and (size or 0) <= image.arch.word:
+            claim = replace(claim, location=_NOWHERE)  # it was assigned what another points to
+        claims.append(claim)
+    counts = Counter(spot for claim in claims for spot in claim.location.spots.values())
+    return [
+        replace(claim, location=_NOWHERE)
+        if any(counts[s] > 1 for s in claim.location.spots.values())
+        else claim
+        for claim in claims
+    ]
+
+
+def _freedom(image: Image, address: int, function: Entry, claims: Sequence[Claim]) -> _Freedom:
+    symbol = image.function_at(address)
+    stated = {number(origin, "DW_AT_calling_convention") for origin in origins(function)}
+    if symbol is None or _CLONE.search(symbol.name) or not stated.issubset(_NORMAL_CONVENTIONS):
+        return _Freedom.ANY
+    if symbol.is_global:
+        return _Freedom.NONE
+    # gcc renames a function whose parameters it changes. LLVM does not.
+    is_unchanged = producer(function).startswith("GNU ") or all(claim.stays_in_memory for claim in claims)
+    return _Freedom.CHOICE if is_unchanged else _Freedom.ANY
+
+
+def _calls(arch: Arch, prototype: Prototype, claims: Sequence[Claim]) -> Iterator[list[Call]]:
+    """The ways to read the prototype, in groups of the equally likely. The likeliest come first."""
+    pointer = Passed.scalar(arch.word)
+    in_memory = replace(pointer, is_aggregate=True, by_reference=True)
+    parameters: list[Passed] = []
+    types: list[Type | None] = [parameter.type for parameter in prototype.parameters]
+    for held, claim in zip([*types, *[None] * len(claims)], claims, strict=False):
+        value = passed(held, arch.passing) if held else pointer
+        if held and is_aggregate(held) and claim.location.indirect and not is_rust(prototype.entry):
+            value = in_memory
+        elif value and value.by_reference and claim.location.spots:
+            value = None
+        if value is None or (value.size > LARGEST_BY_VALUE and not value.by_reference):
+            break  # what follows cannot be placed by the convention
+        parameters.append(value)
+    call = Call(None, tuple(parameters), prototype.is_variadic)
+    result = passed(prototype.result, arch.passing) if prototype.result else None
+    if prototype.result and result is None:
+        yield [call, replace(call, result=in_memory)]
+        return
+    yield [replace(call, result=result)]
+    if result and result.is_aggregate:
+        # Flags such as -freg-struct-return, and some C++ classes, leave no trace in the type.
+        yield [call, replace(call, result=in_memory)]
+
+
+def _variants(scheme: Scheme, call: Call, count: int) -> Iterator[Signature]:
+    """One for each way to answer the convention's doubts."""
+    pending: list[dict[str, bool]] = [{}]
+    while pending:
+        answers = pending.pop()
+
+        def doubt(question: str, answers: dict[str, bool] = answers) -> bool:
+            if question not in answers:
+                pending.append(answers | {question: True})
+                answers[question] = False
+            return answers[question]
+
+        result, *locations = scheme.assign(call, doubt)
+        known = [location or _NOWHERE for location in locations]
+        yield Signature(result, (*known, *[_NOWHERE] * (count - len(known))), scheme.extends)
+
+
+def _allows(claim: Claim, location: Location) -> bool:
+    claimed = claim.location
+    if not claimed.spots or location is _NOWHERE:
+        return True
+    return claimed.indirect == location.indirect and claimed.spots.items() <= location.spots.items()
+
+
+def _agreed(fitting: Sequence[Signature], claims: Sequence[Claim], freedom: _Freedom) -> Signature:
+    locations = []
+    for position, claim in enumerate(claims):
+        options = [each.parameters[position] for each in fitting]
+        hinted = [option for option in options if option.spots.get(0) in claim.hints]
+        if not claim.location.spots and (freedom is _Freedom.ANY or (freedom is _Freedom.CHOICE and hinted)):
+            options = hinted
+        is_settled = options and options[0].spots and all(option == options[0] for option in options)
+        locations.append(options[0] if is_settled else claim.location)
+    results = [each.result for each in fitting]
+    result = results[0] if all(each == results[0] for each in results) else None
+    return Signature(result, tuple(locations), all(each.extends for each in fitting))
+
+
+def _may_be_assignments(standard: Sequence[Signature], claims: Sequence[Claim]) -> bool:
+    """Whether every claim is of a place that the standard convention gives to some parameter."""
+    places = {spot for each in standard for location in each.parameters for spot in location.spots.values()}
+    return all(places.issuperset(claim.location.spots.values()) for claim in claims)
