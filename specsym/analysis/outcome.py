@@ -28,7 +28,16 @@ class Outcome:
 
     def conclude(self, subject: Subject) -> None:
         """A check in which nothing can be secret proves nothing."""
-        model = subject.model
+        model, entry = subject.model, subject.entry
+        self.notes += map(Note, entry.notes)
+        self.tally.assumptions.update((0, message) for message in entry.assumptions)
+        if not self.tally.finished:
+            self.stops += self.tally.crashes.values()
+            self.stops = [s for s in self.stops if s.cause is not Cause.NO_FEASIBLE_PATH] or self.stops
+        for name in subject.unread.names() if not self.stops and not self.leaks else ():
+            message = f"no path reads the secret declared in {name}, so it may be in the wrong place"
+            hint = "build with -g, or give --args one item for each word that the ABI passes"
+            self.stops.append(Stop(Cause.NO_SECRET, message, hint=hint))
         if self.tally.took_secret or _starts_with_secret(subject):
             return
         self.only_out_of_bounds = model.secrets.out_of_bounds and model.variants != (Variant.SEQ,)

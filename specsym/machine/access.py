@@ -2,23 +2,28 @@
 
 import sys
 from collections.abc import Iterable
-from functools import reduce
+from typing import Final, NoReturn
 
 from specsym.arch.ir import Instruction
+from specsym.core.findings import Channel
 from specsym.core.stops import Cause, Stop
 from specsym.machine.blocks import Block, Site
-from specsym.machine.bounds import Region
+from specsym.machine.bounds import Doubt, Region
 from specsym.machine.cells import PAGE_BITS
 from specsym.machine.memory import Reach, patched, reach_of
+from specsym.machine.overruns import Overrun, Overruns
 from specsym.machine.provenance import derived_from
 from specsym.machine.shapes import NOTHING, Shape
 from specsym.machine.stage import Stage, Subject
 from specsym.machine.state import Misprediction, PathEnd, State, Written
 from specsym.machine.tables import stored_table
-from specsym.machine.terms import Merged, Term, Value, constant
+from specsym.machine.terms import Merged, Term, Unknown, Value, base_and_offset, constant, is_input, walk
 from specsym.machine.values import Values
 
-_FAULT_HINT = "declare pointers with --args, run a set-up call, or pass --globals unknown"
+_FAULT_HINT: Final = "declare pointers with --args, or run a set-up call"
+_NULL_PAGE: Final = 4096
+_NEAR: Final = 1 << 16
+"""A store this little above a caller's pointer cannot reach the frames below the caller's."""
 
 
 class Accesses:
@@ -27,14 +32,19 @@ class Accesses:
     state: State
 
     def __init__(self, subject: Subject, values: Values, stage: Stage) -> None:
+        self._subject = subject
         self._values = values
         self._domain = values.domain
         self.stage = stage
         self._bounds = subject.bounds
         self._noted = subject.bounds.noted
+        self._overruns = Overruns(subject.bounds, values)
+        self._unread = subject.unread.stretches
         self._initial = subject.initial
         self._image = subject.initial.image
         self._foreign_start = self._image.arch.layout.foreign_start
+        self._slot_size = self._image.arch.layout.heap_slot
+        self._buffers = {buffer.start // self._slot_size: buffer for buffer in subject.entry.buffers}
         self._outside_is_secret = subject.model.secrets.out_of_bounds
         self._checked_call = subject.entry.checked_call
         self._transient = self._watching = self._tracing = False
@@ -73,11 +83,13 @@ class Accesses:
             return self._load_varying(address, site)
         if self._tracing:
             self._trace(at, site)
+        if self._unread:
+            self._subject.unread.read(at, at + site.size - 1)
         if where is not None and not site.frame_slot:
             if self._transient:
                 return self._load_transiently(where, site)
             if (site.address, where) not in self._noted:
-                self._bounds.note(self.state, site.address, where, site.size)
+                self._bounds.note(self.state, site.address, where, where, site.size)
         page = self.state.memory.fixed.pages.get(at >> PAGE_BITS)
         if page and (cell := page.get(at)) and cell[0] == site.size:
             return cell[1]
@@ -101,8 +113,10 @@ class Accesses:
             if (cell := page.get(at)) and cell[0] == size:
                 page[at] = (size, value)
                 return None
-        if not self._transient and not self._is_writable(at):
-            raise Stop(Cause.FAULT, f"a store to {at:#x}, which is not writable", site.address, _FAULT_HINT)
+        if not self._transient:
+            if not self._is_writable(at):
+                self._fault(at, f"a store to {at:#x}, which is not writable", site)
+            self._check_buffer(at, at, at, site)
         return memory.write_fixed(self._values, at, size, value)
 
     def touch(self, address: Value, site: Site) -> None:
@@ -120,7 +134,43 @@ class Accesses:
     def _where(self, address: Value, site: Site) -> Shape:
         if site.index >= self._remaining:
             raise PathEnd
+        if self._bounds.doubts and isinstance(address, Term) and address.shape.secret and self._transient:
+            self._follow_member(address)
         return self.state.facts.shape(address, self._domain.word_bits)
+
+    def _fault(self, at: int, message: str, site: Site) -> NoReturn:
+        """A null pointer ends the real program too, unless it comes of asking for the file's globals."""
+        stop = Stop(Cause.FAULT, message, site.address, _FAULT_HINT)
+        if at >= _NULL_PAGE or self._subject.model.initial_globals:
+            raise stop
+        self.stage.crashed(self.state, stop)
+        raise PathEnd
+
+    def _learn_from(self, address: Value, where: Shape, site: Site) -> None:
+        """An architectural access at a varying address."""
+        for anchor in where.anchors:
+            self._check_buffer(anchor, address, where, site)
+        pointer, offset = base_and_offset(address) if isinstance(address, Term) else (None, 0)
+        if pointer and where.foreign and is_input(pointer):
+            self._bounds.extents.extend(self.state, self._domain, pointer, offset + site.size)
+            self._values.facts = self.state.facts
+
+    def _check_buffer(self, anchor: int, address: Value, where: Shape | int, site: Site) -> None:
+        """What lies past a declared buffer is neither secret nor public: the declaration is wrong."""
+        buffer = self._buffers.get(anchor // self._slot_size)
+        if buffer is None:
+            return
+        low, high = (where, where) if isinstance(where, int) else (where.low, where.high)
+        if Region(buffer.start, buffer.size).holds(low, high + site.size - 1):
+            return
+        values = self._values
+        inside = values.below(values.offset(address, -buffer.start), max(buffer.size - site.size + 1, 0))
+        if not isinstance(where, int):
+            inside = values.either(inside, values.negate(derived_from(values, address, anchor)))
+        if self._may_fail(inside):
+            message = f"an access may lie outside {buffer.name}, which is declared with {buffer.size} bytes"
+            hint = "declare its whole size, and the lengths and indices that go with it, with --args"
+            self.stage.stopped(self.state, Stop(Cause.BUFFER_OVERRUN, message, site.address, hint))
 
     def _is_writable(self, at: int) -> bool:
         segment = self._image.segment_at(at)
@@ -130,27 +180,26 @@ class Accesses:
         memory, size = self.state.memory, site.size
         if not self._initial.is_mapped(at) and not memory.fixed.overlapping(at, at + size - 1):
             if not self._transient:
-                raise Stop(Cause.FAULT, f"a read of {at:#x}, which is not mapped", site.address, _FAULT_HINT)
+                self._fault(at, f"a read of {at:#x}, which is not mapped", site)
             if not self._initial.all_secret:
                 return NOTHING
+        if not self._transient:
+            self._check_buffer(at, at, at, site)
         if (memory.groups or memory.smears) and not self._transient and not self._is_writable(at):
             return self._initial.fixed(self._values, at, size, site.address)
         return memory.read_fixed(self._values, at, size, site.address)
 
     def _load_transiently(self, where: Shape, site: Site) -> Value:
         """A constant pointer may have run past its object."""
-        at, size = where.low, site.size
-        value = self._read_fixed(at, site)
-        if not self._outside_is_secret or not self._initial.is_mapped(at):
+        value = self._read_fixed(where.low, site)
+        if not self._outside_is_secret or not self._initial.is_mapped(where.low):
             return value
-        meanings = [self._bounds.meant(self.state, site.address, anchor) for anchor in sorted(where.anchors)]
-        if all(
-            not regions or any(region.holds(at, at + size - 1) for region in regions) for regions in meanings
-        ):
+        overrun = self._overruns.of(self.state, where, where, site)
+        if overrun is None:
             return value
         if site.index >= self._remaining:
             raise PathEnd
-        return self._or_outside(value, where, where, meanings, 0, site)
+        return self._or_outside(value, overrun, 0, site)
 
     def _load_varying(self, address: Value, site: Site) -> Value:
         where = self._where(address, site)
@@ -158,17 +207,20 @@ class Accesses:
             return NOTHING
         if where.fixed:
             return Accesses.load(self, where if where.anchors else where.low, site)
+        if self._unread and (where.anchors or not where.foreign):
+            self._subject.unread.read(where.low, where.high + site.size - 1)
         if self._watching:
             self.stage.accessed(self.state, site, address, where)
         if not self._transient:
+            self._learn_from(address, where, site)
             if where.anchors and not site.frame_slot:
-                self._bounds.note(self.state, site.address, where, site.size)
+                self._bounds.note(self.state, site.address, address, where, site.size)
             value = self._read(address, where, site, escapes=False)
             if isinstance(value, Shape) and not (value.fixed or value.secret or value is NOTHING):
                 return Merged(value, self._domain.new_support(), None)  # so that a branch can narrow it
             return value
         if not self._outside_is_secret:
-            return self._read(address, where, site, escapes=self._escapes(address, where))
+            return self._read(address, where, site, escapes=self._escapes(address, where, site))
         return self._load_checked(address, where, site)
 
     def _read(self, address: Value, where: Shape, site: Site, *, escapes: bool) -> Value:
@@ -182,96 +234,86 @@ class Accesses:
     def _reach(self, where: Shape, site: Site, escapes: bool) -> Reach:
         return reach_of(where, site.size, self._foreign_start, escapes=escapes)
 
-    def _escapes(self, address: Value, where: Shape) -> bool:
-        """Whether a transient access may leave the object behind an undeclared pointer."""
-        return bool(where.foreign) and self.stage.steered(self.state, address, where) != 0
+    def _escapes(self, address: Value, where: Shape, site: Site) -> bool:
+        """Whether a transient access may leave the object behind an undeclared pointer, for any other."""
+        overrun = self._overruns.of(self.state, address, where, site) if where.foreign else None
+        if overrun is None or overrun.doubt:
+            return False
+        offset = overrun.stray.offset
+        is_near = offset is not None and self.state.facts.shape(offset, where.bits).high < _NEAR
+        if is_near and site.channel is Channel.STORE:
+            return False
+        inside = self._overruns.inside(self.state, overrun, 0, site.size)
+        if inside != 1:
+            inside = self._values.either(inside, self.stage.excused(self.state, overrun.stray))
+        return self._may_fail(inside)
+
+    def _may_fail(self, condition: Value) -> bool:
+        known = self.state.facts.shape(condition, 1)
+        if known.fixed or not isinstance(condition, Term):
+            return not known.low
+        return self.stage.constrain(self.state.copy(), condition, 0)
 
     def _load_checked(self, address: Value, where: Shape, site: Site) -> Value:
         """A transient read through a varying address, where what lies out of bounds is secret."""
-        if site.frame_slot and where.anchors:
+        is_slot = site.frame_slot and where.anchors
+        overrun = None if is_slot else self._overruns.of(self.state, address, where, site)
+        if overrun is None or self._overruns.inside(self.state, overrun, 0, site.size) == 1:
             return self._read(address, where, site, escapes=False)
-        meanings = [self._bounds.meant(self.state, site.address, anchor) for anchor in sorted(where.anchors)]
-        if where.foreign or not meanings:
-            meanings.append([])
-        regions = [region for regions in meanings for region in regions]
-        unsized = not all(meanings) or not all(region.sized for region in regions)
-        steered = self.stage.steered(self.state, address, where) if unsized else 0
-        if not self._values.exact and not all(meanings) and (where.anchors or not where.foreign):
-            # The screen has lost track of the object, which the solver may know.
-            return self._or_outside(
-                self._read(address, where, site, escapes=False), address, where, [], 1, site
-            )
-        inner = where
-        if all(meanings):
-            low = min(region.start for region in regions) - site.size + 1
-            high = max(r.start + self.state.facts.shape(r.size, where.bits).high for r in regions) - 1
+        excused = self.stage.excused(self.state, overrun.stray)
+        # In the screen, what may be out of bounds is secret whatever else it may be.
+        if overrun.regions and (excused == 0 or not (excused == 1 or self._values.exact)):
+            low = min(region.start for region in overrun.regions) - site.size + 1
+            high = max(r.start + self.state.facts.shape(r.size, where.bits).high for r in overrun.regions) - 1
             if high < where.low or where.high < low:
-                return self._or_outside(0, address, where, meanings, steered, site)
-            inner = self._domain.within(where, low, high)
-        value = self._read(address, inner, site, escapes=False)
-        return self._or_outside(value, address, where, meanings, steered, site)
+                return self._or_outside(0, overrun, excused, site)
+            where = self._domain.within(where, low, high)
+        return self._or_outside(self._read(address, where, site, escapes=False), overrun, excused, site)
 
-    def _or_outside(
-        self,
-        value: Value,
-        address: Value,
-        where: Shape,
-        meanings: list[list[Region]],
-        steered: Value,
-        site: Site,
-    ) -> Value:
+    def _or_outside(self, value: Value, overrun: Overrun, excused: Value, site: Site) -> Value:
         """`value` where the read is in bounds, and a secret where it is not."""
-        values, size = self._values, site.size
-        inside = self._inside(address, where, size, meanings, steered)
-        if inside == 1:
-            return value
-        self.stage.read_outside(self.state, site, inside)
-        edges = [edge for regions in meanings for region in regions for edge in (region.start, region.size)]
-        straddles = where.alignment < size or any(not isinstance(e, int) or e % size for e in edges)
-        if not edges or size == 1 or not straddles:
-            return values.select(size * 8, inside, value, self._outside(address, size, site))
-        pieces = []
-        for at in range(size):
-            byte_address = values.offset(address, at)
-            byte_where = self._domain.shape(values.offset(where, at), where.bits)
-            inside = self._inside(byte_address, byte_where, 1, meanings, steered)
-            byte = values.bytes_of(value, size, at, 1)
-            pieces.append((1, values.select(8, inside, byte, self._outside(byte_address, 1, site))))
-        return values.joined(pieces)
+        values, size, (address, where, *_) = self._values, site.size, overrun.stray
 
-    def _inside(
-        self, address: Value, where: Shape, size: int, meanings: list[list[Region]], steered: Value
-    ) -> Value:
-        values = self._values
-        steady = values.negate(steered)
-        if not meanings:
+        def piece(start: int, count: int) -> Value:
+            inside = values.either(excused, self._overruns.inside(self.state, overrun, start, count))
+            own = values.bytes_of(value, size, start, count)
+            if inside == 1:
+                return own
+            outside = self._outside(values.offset(address, start), count, site)
+            if overrun.doubt:
+                outside = values.select(count * 8, self._large_enough(overrun.doubt), own, outside)
+            else:
+                self.stage.read_outside(self.state, site, inside)
+            return values.select(count * 8, inside, own, outside)
+
+        limits = [limit for ways in overrun.ways for way in ways for limit in way]
+        straddles = any(
+            not isinstance(room, int)
+            or room % size
+            or self.state.facts.shape(at, where.bits).alignment < size
+            for at, room in limits
+        )
+        if overrun.doubt and self._overruns.inside(self.state, overrun, 0, 1) == 0:
+            straddles = False
+        if size == 1 or excused == 1 or not straddles:
+            return piece(0, size)
+        return values.joined([(1, piece(at, 1)) for at in range(size)])
+
+    def _large_enough(self, doubt: Doubt) -> Value:
+        if not self._values.exact:
             return self._domain.anything(1)
-        verdicts = []
-        for regions in meanings:
-            fits = [
-                values.both(self._fits(address, where, size, r), 1 if r.sized else steady) for r in regions
-            ]
-            verdicts.append(reduce(values.either, fits) if fits else steady)
-        # Several anchors are a choice that the solver makes exactly, and that the screen has forgotten.
-        if len(verdicts) > 1 and values.exact:
-            origins = [*sorted(where.anchors), None]
-            derived = [derived_from(values, address, origin) for origin in origins]
-            inside = reduce(values.either, map(values.both, derived, verdicts))
-        else:
-            inside = reduce(values.both, verdicts)
-            inside = self._domain.anything(1) if inside == 0 and len(verdicts) > 1 else inside
-        known = self.state.facts.shape(inside, 1)
-        return known.low if known.fixed else inside
+        bit = Unknown(self._domain.anything(1), self._domain.new_support(), "")
+        self._bounds.doubts[bit] = doubt
+        return bit
 
-    def _fits(self, address: Value, where: Shape, size: int, region: Region) -> Value:
-        values = self._values
-        if region.holds(where.low, where.high + size - 1):
-            return 1
-        offset = values.offset(address, -region.start)
-        if isinstance(region.size, int):
-            return values.below(offset, max(region.size - size + 1, 0))
-        last = values.offset(offset, size - 1)
-        return values.both(values.below(offset, region.size), values.below(last, region.size))
+    def _follow_member(self, address: Term) -> None:
+        """A pointer is part of a structure, whose size is fixed, and not of a message that may be short."""
+        doubts = self._bounds.doubts
+        for part in walk([address], lambda term: bool(term.shape.foreign) and term.operation is not None):
+            if part in doubts and doubts[part].may_be_structure:
+                facts = self.state.facts.assuming(part, 1)
+                if facts and self.stage.constrain(self.state, part, 1):
+                    self.state.facts = self._values.facts = facts
 
     def _outside(self, address: Value, size: int, site: Site) -> Value:
         value = self._initial.outside(self._values, address, size, site.address)
@@ -290,7 +332,9 @@ class Accesses:
             return Accesses.store(self, where.low, value, site)
         if self._watching:
             self.stage.accessed(self.state, site, address, where)
-        if self._transient and isinstance(address, Term) and self._values.exact:
+        if not self._transient:
+            self._learn_from(address, where, site)
+        elif isinstance(address, Term) and self._values.exact:
             self.state.written += (Written(address, site.size, value),)
-        reach = self._reach(where, site, self._transient and self._escapes(address, where))
+        reach = self._reach(where, site, self._transient and self._escapes(address, where, site))
         return self.state.memory.write(self._values, address, where, reach, site.size, value)

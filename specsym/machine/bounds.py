@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 from specsym.arch.operations import signed
 from specsym.binary.image import Image
+from specsym.machine.debug_types import Types
 from specsym.machine.domain import MOST_REMEMBERED
 from specsym.machine.entry import MOST_BUFFERS, Entry
+from specsym.machine.evidence import Extents, Stretches
 from specsym.machine.shapes import LOST, Shape
 from specsym.machine.state import State
-from specsym.machine.terms import Value
+from specsym.machine.sums import has_variable_bound, is_unmasked
+from specsym.machine.terms import Term, Value
 from specsym.machine.values import Values
 
 
@@ -22,6 +25,15 @@ class Region(NamedTuple):
 
     def holds(self, low: int, high: int) -> bool:
         return isinstance(self.size, int) and self.start <= low and high < self.start + self.size
+
+
+class Doubt(NamedTuple):
+    """Whether a read is out of bounds hangs on a size that nobody gave."""
+
+    subject: str
+    hint: str
+    may_be_structure: bool = False
+    """The object has no type. If the program follows a pointer out of it, that was one of its members."""
 
 
 class Bounds:
@@ -43,6 +55,19 @@ class Bounds:
         self._presumed: dict[tuple[int, int], Region | int | None] = {}
         self._unplaced: set[int] = set()
         self._asked: set[int] = set()
+        self.types = Types(image, entry)
+        self.extents = Extents()
+        self.walks = Stretches()
+        """By (instruction, anchor, caller): its reads at constant addresses."""
+        self.indexed = Stretches()
+        """By (instruction, anchor): its reads at varying addresses."""
+        self.readable = Stretches()
+        """The same, where they show what is in bounds. An object with no size has one, for instruction 0."""
+        self.doubts: dict[Term, Doubt] = {}
+        """For each transient read that no size decides, an unknown bit: that its object is large enough."""
+
+    def describe(self, address: int) -> str:
+        return self._image.describe(address) or hex(address)
 
     def region_at(self, state: State, address: int) -> Region | None:
         layout = self._layout
@@ -91,15 +116,21 @@ class Bounds:
         old, new = (values.domain.pointer(at, at) for at in (anchor, anchor + distance))
         return values.add(new, values.sub(base, old))
 
-    def note(self, state: State, instruction: int, where: Shape, size: int) -> None:
+    def note(self, state: State, instruction: int, address: Value, where: Shape, size: int) -> None:
         """Learn from an architectural read."""
         if len(self.noted) > MOST_REMEMBERED:
             self.noted.clear()
         self.noted.add((instruction, where))
         if len(where.anchors) == 1:
-            region = self.region_at(state, where.low)
-            if region and region.holds(where.low, where.high + size - 1):
-                self._evidence[instruction, min(where.anchors)].add(self._lasting(region))
+            region, (anchor,), end = self.region_at(state, where.low), where.anchors, where.high + size
+            if region and not where.fixed:
+                self.indexed.add((instruction, anchor), where.low, end)
+            if region and region.holds(where.low, end - 1):
+                self._evidence[instruction, anchor].add(self._lasting(region))
+                if where.fixed:
+                    self.walks.add((instruction, anchor, state.caller), where.low, end)
+                if where.fixed or _shows_size(state, address, region):
+                    self.readable.add((instruction if region.sized else 0, anchor), where.low, end)
                 return
         self._unplaced.add(instruction)
 
@@ -120,10 +151,14 @@ class Bounds:
         """Whether an instruction that runs transiently also makes an architectural read of no one object."""
         return not self._unplaced.isdisjoint(self._asked)
 
-    def revised(self) -> bool:
-        """Whether later evidence has overruled a presumption made since the last call."""
+    def revised(self, *, is_clear: bool = False) -> bool:
+        """Whether later evidence has overruled a presumption made since the last call.
+
+        With `is_clear`, nothing was found, so more that is in bounds changes nothing.
+        """
         presumed, self._presumed = self._presumed, {}
-        return any(
+        has_grown = self.walks.have_grown() | self.readable.have_grown()
+        return (has_grown and not is_clear) or any(
             key in self._evidence and region not in self._evidence[key] for key, region in presumed.items()
         )
 
@@ -133,3 +168,13 @@ class Bounds:
             assert isinstance(region.size, int)
             return region.start + region.size - 1
         return region.start if self._layout.heap_start <= region.start < self._layout.heap_end else region
+
+
+def _shows_size(state: State, address: Value, region: Region) -> bool:
+    """Whether all that a varying read can reach must be in bounds.
+
+    Not if an unknown bounds its index, nor if only the index's type takes it past an array of known size.
+    """
+    if not isinstance(address, Term):
+        return not region.sized
+    return not (region.sized and is_unmasked(address)) and not has_variable_bound(address, state.facts)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
 
 from specsym.arch.ir import Instruction
 from specsym.core.settings import Model, Variant
@@ -16,7 +17,20 @@ from specsym.machine.observer import Observer
 from specsym.machine.shapes import Shape
 from specsym.machine.state import Misprediction, State
 from specsym.machine.terms import Value
+from specsym.machine.unread import UnreadSecrets
 from specsym.machine.values import Values
+
+
+class Stray(NamedTuple):
+    """A transient access that no known size covers."""
+
+    address: Value
+    where: Shape
+    size: int
+    offset: Value | None = None
+    """From the undeclared pointer that it starts at."""
+    is_clamped: bool = False
+    """Whether each index in it was bounded with no branch."""
 
 
 class Predictor(Protocol):
@@ -56,6 +70,10 @@ class Subject:
     clock: Clock
     loop_bound: int
 
+    @cached_property
+    def unread(self) -> UnreadSecrets:
+        return UnreadSecrets(self.entry, self.initial)
+
 
 class Stage(Protocol):
     """The screen or the solver. Only the checked function is reported on, not the set-up calls."""
@@ -88,8 +106,8 @@ class Stage(Protocol):
         For a load, `missed` is how many of the latest stores it does not see.
         """
 
-    def steered(self, state: State, address: Value, where: Shape) -> Value:
-        """Whether the address varies with an input that a mispredicted condition has tested."""
+    def excused(self, state: State, stray: Stray) -> Value:
+        """The condition that a transient access is in bounds all the same, as the program itself makes it."""
 
     def read_outside(self, state: State, site: Site, inside: Value) -> None:
         """A transient read leaves its object, where `inside` does not hold."""
@@ -106,6 +124,9 @@ class Stage(Protocol):
         """The program marks a secret, or a summary supplies one."""
 
     def stopped(self, state: State, stop: Stop) -> None: ...
+
+    def crashed(self, state: State, stop: Stop) -> None:
+        """An architectural path follows a null pointer, which ends the program."""
 
     def matters(self, state: State) -> bool:
         """Whether anything may be missed if the paths from this state are not followed."""

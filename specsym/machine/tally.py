@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from specsym.core.stops import Stop
 from specsym.machine.blocks import Block
 from specsym.machine.state import Misprediction, State
 
@@ -21,11 +22,14 @@ class Tally:
     """The mispredictions whose windows may flush a line."""
     took_secret: bool = False
     """Whether the program marked a secret, or a summary supplied one."""
+    crashes: dict[int | None, Stop] = field(default_factory=dict)
+    """Where a path ends at a null pointer."""
     notes: set[tuple[int, str]] = field(default_factory=set)
 
     def absorb(self, other: "Tally") -> None:
         """Adds what holds of the function, whichever stage saw it."""
         self.assumptions |= other.assumptions
+        self.crashes |= other.crashes
         self.notes |= other.notes
         self.flushing |= other.flushing
         self.took_secret |= other.took_secret

@@ -92,7 +92,7 @@ class Screen:
         while True:
             start = self._subject.entry.state(self._values, self._subject.initial)
             result = self._explore(start, patience, effort)
-            if not self._subject.bounds.revised():
+            if not self._subject.bounds.revised(is_clear=not result[0].suspects):
                 return result
 
     def _explore(self, start: State, patience: int, effort: int) -> tuple[Screening, Itinerary]:

@@ -1,15 +1,16 @@
 """What one pass of the screen found."""
 
 from collections import defaultdict
-from collections.abc import Sequence, Set
+from collections.abc import Set
 from dataclasses import dataclass
 
 from specsym.core.findings import Channel
 from specsym.core.settings import Variant
 from specsym.core.stops import Stop
 from specsym.machine.blocks import Block, Site
+from specsym.machine.bystander import Bystander
 from specsym.machine.shapes import Shape
-from specsym.machine.stage import Subject
+from specsym.machine.stage import Stray, Subject
 from specsym.machine.state import Misprediction, Place, State
 from specsym.machine.suspects import Outlook, Suspect, leak_at, read_at, stop_at
 from specsym.machine.tally import Tally
@@ -29,16 +30,15 @@ class Candidate:
     channel: Channel
 
 
-class Screening:
+class Screening(Bystander):
     """The screen as a `Stage`: it takes every path that it cannot rule out, and records suspects."""
-
-    traces_constants = False
 
     def __init__(self, subject: Subject, *, suspects_reads: bool) -> None:
         self._suspects_reads = suspects_reads
         self._observer = subject.observer
         self._sequential = Variant.SEQ in subject.model.variants
         self._domain = subject.initial.domain
+        self._unread = subject.unread
         self.suspects: dict[Suspect, Candidate | Stop] = {}
         self.by_source: defaultdict[Misprediction, set[Suspect]] = defaultdict(set)
         self.transmitted: dict[int, tuple[Shape, int]] = {}
@@ -79,6 +79,7 @@ class Screening:
 
     def entered(self, state: State, block: Block | None) -> None:
         self.tally.entered(state, block)
+        self._unread.entered(state, block)
 
     def accessed(self, state: State, site: Site, address: Value, where: Shape) -> None:
         if site.span and self._observer.may_differ(state, where, site.span):
@@ -87,22 +88,11 @@ class Screening:
     def revealed(self, state: State, site: Site, value: Value) -> None:
         self._candidate(state, site, state.facts.shape(value, 0))
 
-    def constrain(self, state: State, condition: Value, outcome: int) -> bool:
-        return True
-
-    def example(self, state: State, value: Value) -> int | None:
-        return None
-
     def opens(self, state: State, misprediction: Misprediction) -> bool:
         return True
 
-    def predicted(
-        self, state: State, choice: Misprediction, wrong: Value, tested: Sequence[Value], missed: Value = 0
-    ) -> None:
-        pass
-
-    def steered(self, state: State, address: Value, where: Shape) -> Value:
-        return self._domain.anything(1) if where.inputs & state.tested else 0
+    def excused(self, state: State, stray: Stray) -> Value:
+        return 1 if stray.is_clamped and not stray.where.inputs & state.tested else self._domain.anything(1)
 
     def read_outside(self, state: State, site: Site, inside: Value) -> None:
         if self._suspects_reads:
@@ -123,8 +113,8 @@ class Screening:
     def stopped(self, state: State, stop: Stop) -> None:
         self._suspect(state, stop_at(state, stop), stop)
 
-    def matters(self, state: State) -> bool:
-        return True
+    def crashed(self, state: State, stop: Stop) -> None:
+        self.tally.crashes.setdefault(stop.address, stop)
 
     def finished(self, state: State) -> None:
         self.tally.finished = True

@@ -11,16 +11,17 @@ from specsym.core.stops import Cause, Stop
 from specsym.machine.blocks import Block, Site
 from specsym.machine.leaks import Confirm, Leak
 from specsym.machine.shapes import Shape
-from specsym.machine.stage import Subject
+from specsym.machine.stage import Stray, Subject
 from specsym.machine.state import Misprediction, State
 from specsym.machine.suspects import Concern, Guide, Suspect, leak_at, read_at, stop_at
 from specsym.machine.tally import Tally
-from specsym.machine.terms import Term, Value
+from specsym.machine.terms import Term, Unknown, Value, walk
 from specsym.machine.values import Values
 from specsym.solve import pointers
 from specsym.solve.assignment import Assignment
 from specsym.solve.leakage import measure
 from specsym.solve.queries import Queries, Query
+from specsym.solve.right_paths import RightPaths
 from specsym.solve.smt import Undecided
 from specsym.solve.steering import Steering
 from specsym.solve.trail import Followed, Link, Trail, latest_first
@@ -57,6 +58,7 @@ class Prover:
         self.has_given_up = False
         self._confirm = confirm
         self._steering = Steering(values, self.queries)
+        self._right_paths = RightPaths(subject, values)
         self._failures: Counter[Suspect] = Counter()
         self._sequential = Variant.SEQ in subject.model.variants
         self._layout = subject.initial.image.arch.layout
@@ -65,6 +67,7 @@ class Prover:
 
     def entered(self, state: State, block: Block | None) -> None:
         self.tally.entered(state, block)
+        self.subject.unread.entered(state, block)
         trail: Trail = state.trail
         if trail.screen_stops:
             addresses = (
@@ -151,10 +154,14 @@ class Prover:
         else:
             self._opened[choice] += 1
             rank = (self._opened[choice], self._opened.total())
-            state.trail = trail._replace(followed=followed, history=None, rank=rank)
+            right = self._right_paths.beside(state, choice)
+            state.trail = trail._replace(followed=followed, history=None, rank=rank, right=right)
 
-    def steered(self, state: State, address: Value, where: Shape) -> Value:
-        return self._steering.steered(state, address) if where.inputs & state.tested else 0
+    def excused(self, state: State, stray: Stray) -> Value:
+        if self._steering.is_harmless(state, stray):
+            return 1
+        steady = self.values.negate(self._steering.steered(state, stray)) if stray.is_clamped else 0
+        return steady if steady == 1 else self.values.either(steady, self._right_paths.access(state, stray))
 
     def read_outside(self, state: State, site: Site, inside: Value) -> None:
         known = read_at(state, site) in self.closed
@@ -177,6 +184,9 @@ class Prover:
     def stopped(self, state: State, stop: Stop) -> None:
         self.stops.setdefault(stop_at(state, stop), stop)
         self.closed.add(stop_at(state, stop))
+
+    def crashed(self, state: State, stop: Stop) -> None:
+        self.tally.crashes.setdefault(stop.address, stop)
 
     def matters(self, state: State) -> bool:
         if self.guide is None:
@@ -258,9 +268,25 @@ class Prover:
         trail: Trail = state.trail
         agrees = list(latest_first(trail.agreements)) if state.source else []
         near, wishes = self.near(state)
-        query = Query(trail.constraints, wishes, agrees, views)
+        doubts = self.subject.bounds.doubts
+        conditions = [*views, *trail.constraints]
+        large_enough = (
+            [term for term in walk(conditions) if isinstance(term, Unknown) and term in doubts]
+            if doubts and state.source
+            else []
+        )
+        query = Query((*trail.constraints, *large_enough), wishes, agrees, views)
+        if large_enough:
+            near = near.updated(dict.fromkeys(large_enough, 1))
         found = self.queries.satisfy(query, near, state.facts)
         if found is None:
+            short = large_enough and self.queries.satisfy(
+                replace(query, holds=trail.constraints), near, state.facts
+            )
+            if short:
+                doubt = doubts[min(large_enough, key=short.value)]
+                message = f"a mispredicted read may lie outside {doubt.subject}, whose size is not known"
+                raise Stop(Cause.SIZE_UNKNOWN, message, site.address, doubt.hint)
             return None
         roots = [*views, *trail.constraints, *agrees, *[step.wrong for step in trail.followed]]
         witnesses = Witnesses(self.subject, found, roots, latest_first(trail.addresses))

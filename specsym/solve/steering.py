@@ -1,14 +1,21 @@
 """Out of bounds where the size is unknown: whether the attacker steers an address past a check."""
 
 from collections.abc import Iterable, Sequence
+from typing import Final
 
+from specsym.core.settings import Variant
+from specsym.machine.facts import Facts
 from specsym.machine.memory import patched
+from specsym.machine.stage import Stray
 from specsym.machine.state import State
 from specsym.machine.terms import Content, Space, Term, Unknown, Value, base_and_offset, walk
 from specsym.machine.values import Values
 from specsym.solve.queries import Queries, Query
 from specsym.solve.smt import Undecided
 from specsym.solve.trail import Trail
+
+_SMALL_OBJECT: Final = 1 << 16
+"""An index that can pass this is bounded by its caller, not by the object."""
 
 
 def _is_transparent(term: Term) -> bool:
@@ -33,12 +40,33 @@ class Steering:
         self._queries = queries
         self._answers: dict[tuple[object, ...], bool] = {}
 
-    def steered(self, state: State, address: Value) -> Value:
+    def is_harmless(self, state: State, stray: Stray) -> bool:
+        """Whether the program reads as far into the same object for another index, all else being equal."""
+        offset, values = stray.offset, self._values
+        if not isinstance(offset, Term) or (furthest := state.facts.narrow(offset).high) > _SMALL_OBJECT:
+            return False
+        first, *nested = state.trail.followed
+        if first.choice.variant is not Variant.PHT or len(first.tested) != 1:
+            return False
+        condition, indices = first.tested[0], _inputs([offset])
+        outcome = state.facts.shape(condition, 0)
+        tested = _inputs([condition, *(step.wrong for step in nested)])
+        if outcome.bits != 1 or not all(any(_overlap(term, index) for index in indices) for term in tested):
+            return False
+        right = [values.negate(condition) if outcome.low else condition]
+        right += [values.negate(step.wrong) for step in nested]
+        query = Query((*right, values.equal(offset, furthest)))
+        try:
+            return self._queries.satisfy(query, state.trail.assignment, Facts(values.domain)) is not None
+        except Undecided:
+            return False
+
+    def steered(self, state: State, stray: Stray) -> Value:
         """Holds where a mispredicted condition tests an input, and the address still varies with it."""
         trail: Trail = state.trail
         steered: Value = 0
-        used = _inputs([address])
-        for followed in trail.followed:
+        address, used = stray.address, _inputs([stray.address])
+        for followed in trail.followed if stray.where.inputs & state.tested else ():
             tested = (
                 term for term in _inputs(followed.tested) if any(_overlap(term, other) for other in used)
             )
@@ -68,7 +96,7 @@ class Steering:
     def _replaced(self, roots: Sequence[Value], varied: Term, twin: Term) -> list[Value]:
         values, new = self._values, dict[Value, Value]()
         # The path's facts are about the old terms, and must not decide selections among the new.
-        facts, values.facts = values.facts, type(values.facts)(values.domain)
+        facts, values.facts = values.facts, Facts(values.domain)
         affected = walk(roots, lambda term: _is_transparent(term) and bool(term.support & varied.support))
         for term in sorted(affected, key=lambda term: term.depth):
             operands = tuple(new.get(operand, operand) for operand in term.operands)

@@ -1,11 +1,11 @@
 """What the solver remembers of one path."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from specsym.machine.blocks import Block
-from specsym.machine.state import Misprediction
+from specsym.machine.state import Misprediction, State
 from specsym.machine.suspects import Outlook
 from specsym.machine.terms import Term, Value
 from specsym.solve.assignment import Assignment
@@ -36,6 +36,24 @@ class Followed(NamedTuple):
     missed: Value
 
 
+@dataclass(eq=False)
+class RightPath:
+    start: State
+    ahead: "list[Step] | None" = None
+    """Once someone has asked."""
+
+
+@dataclass(eq=False)
+class Step:
+    """One block of the architectural paths that follow a misprediction."""
+
+    conditions: Sequence[Value]
+    """Under which a run takes this step, and not one beside it. Empty if they are not known."""
+    accesses: list[tuple[Value, int]]
+    """(address, size)"""
+    next: list["Step"] = field(default_factory=list)
+
+
 class Trail(NamedTuple):
     assignment: Assignment
     """Satisfies the constraints, unless z3 could not say."""
@@ -58,6 +76,8 @@ class Trail(NamedTuple):
     """Whether the architectural path has passed one of those."""
     detours: frozenset[int] = frozenset()
     """The instructions that this window has certainly mispredicted."""
+    right: "RightPath | None" = None
+    """For a window: where the program goes once it is squashed."""
     trace: Link[Any] | None = None
     """With observation points: the accesses and the windows, in order."""
     guard: Value = 1

@@ -85,7 +85,6 @@ class BypassingAccesses(Accesses):
         super().__init__(subject, values, stage)
         self._window = subject.model.window
         self._capacity = subject.model.store_buffer
-        self._subject = subject
         self._either = self._domain.anything(1)
         self._runs: dict[int, dict[int, int]] = {}
         """For a load: the later loads of its straight run, and how many instructions later they come."""
@@ -138,7 +137,7 @@ class BypassingAccesses(Accesses):
             reach = fixed_reach(where.low, site.size)
             old = self.state.memory.read_fixed(self._values, where.low, site.size, site.address)
         else:
-            reach = self._reach(where, site, self._transient and self._escapes(address, where))
+            reach = self._reach(where, site, self._transient and self._escapes(address, where, site))
             old = self.state.memory.read(self._values, address, where, reach, site.size, site.address)
         super().store(address, value, site)
         buffer = self._buffer
@@ -157,7 +156,7 @@ class BypassingAccesses(Accesses):
         if not buffer.stores or value is NOTHING or site.address in buffer.covered:
             return value
         where = self._where(address, site)
-        escapes = self._transient and not where.fixed and self._escapes(address, where)
+        escapes = self._transient and not where.fixed and self._escapes(address, where, site)
         reach = fixed_reach(where.low, site.size) if where.fixed else self._reach(where, site, escapes)
         live = self._live(buffer, buffer.total, buffer.time)
         overlapping = [

@@ -3,8 +3,9 @@
 
 //: leak pht sites=1
 //: leak pht secret=key
-//: secure secret=marked
-//: secure variant=seq
+//: unknown no-secret secret=marked
+//: unknown no-secret variant=seq
+//: secure variant=seq secret=key args=3
 //: leak pht variant=pht
 //: leak pht secret=all public=table
 //: leak seq secret=all
@@ -186,7 +187,7 @@ function counts_down_past_the_start
 	done
 
 //: leak pht args=public[16]
-//: secure args=public[16] secret=marked
+//: secure args=public[16] secret=key
 //: leak seq args=secret[16]
 //: secure args=public[4096] window=100
 function overruns_buffer
@@ -354,7 +355,7 @@ function vector_past_the_end_unused
 
 // Spectre v1.2: nothing checks a transient store's right to write.
 //: leak pht
-//: secure variant=seq
+//: secure variant=seq secret=before
 function store_to_read_only_memory
 	never
 	mov [rip + read_only_mask], rsi

@@ -3,7 +3,7 @@
 
 //: leak pht
 //: leak pht secret=key
-//: secure secret=marked
+//: unknown no-secret secret=marked
 function checked_index
 	cmp rsi, rdx
 	jae 9f
@@ -48,7 +48,9 @@ function null_check_of_a_field
 	movzx eax, byte ptr [rax + 8]
 	transmit; done
 
-//: secure
+// Nothing says that the object has a ninth byte.
+//: unknown size-unknown
+//: secure args=public[9]
 function null_check_in_a_window
 	test esi, esi
 	jz 9f
@@ -57,14 +59,14 @@ function null_check_in_a_window
 	movzx eax, byte ptr [rdi + 8]
 	transmit; done
 
-//: secure
+//: leak pht
 function tests_another_input
 	cmp rdx, 5
 	jae 9f
 	movzx eax, byte ptr [rdi + rsi]
 	transmit; done
 
-//: secure
+//: leak pht
 function tests_another_field
 	cmp dword ptr [rdi], 5
 	jae 9f

@@ -1,0 +1,115 @@
+"""An address as a sum of a constant, a pointer and scaled indices."""
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import Final, NamedTuple
+
+from specsym.arch import operations
+from specsym.arch.operations import signed
+from specsym.machine.facts import Facts
+from specsym.machine.terms import Term, Value, constant, walk
+from specsym.machine.values import Values
+
+_DEEPEST: Final = 24
+_RESIZES: Final = ("zext", "sext", "extract")
+
+
+class Sum(NamedTuple):
+    constant: int
+    factors: dict[Term, int]
+    """For each term that is no sum or multiple itself, how many times it is added."""
+
+    def stride(self, term: Term) -> int:
+        """The sum moves in multiples of this as the term varies."""
+        return abs(self.factors[term]) * term.shape.stride
+
+    def without(self, term: Term) -> "Sum":
+        return Sum(self.constant, {other: n for other, n in self.factors.items() if other is not term})
+
+    def value(self, values: Values) -> Value:
+        bits = values.domain.word_bits
+        multiply = values.function(operations.binary("mul", bits))
+        parts = [term if n == 1 else multiply(term, n % (1 << bits)) for term, n in self.factors.items()]
+        return values.offset(reduce(values.add, parts) if parts else 0, self.constant)
+
+
+def sum_of(address: Term) -> Sum:
+    bits, total, factors = address.shape.bits, 0, dict[Term, int]()
+    pending: list[tuple[Value, int, int]] = [(address, 1, _DEEPEST)]
+    while pending:
+        value, times, depth = pending.pop()
+        if not isinstance(value, Term):
+            total += times * (constant(value) or 0)
+        elif parts := depth and _addends(value):
+            pending += [(part, times * factor, depth - 1) for part, factor in reversed(parts)]
+        else:
+            factors[value] = factors.get(value, 0) + times
+    wrapped = {term: signed(times % (1 << bits), bits) for term, times in factors.items()}
+    return Sum(signed(total % (1 << bits), bits), {term: times for term, times in wrapped.items() if times})
+
+
+def _addends(term: Term) -> list[tuple[Value, int]]:
+    if term.operation is None:
+        return []
+    name, a, b = term.operation.name, term.operands[0], term.operands[-1]
+    if name in ("add", "sub"):
+        return [(a, 1), (b, 1 if name == "add" else -1)]
+    if name == "mul" and isinstance(a, int):
+        return [(b, a)]
+    if name == "mul" and isinstance(b, int):
+        return [(a, b)]
+    return [(a, 1 << b)] if name == "shl" and isinstance(b, int) and b < term.shape.bits else []
+
+
+def _passes_on(term: Term) -> bool:
+    return bool(_addends(term)) or any(map(term.made_by, _RESIZES))
+
+
+def _parts(index: Term) -> Iterator[Term]:
+    """The index, and the terms that reach it through nothing but sums, multiples and changes of width."""
+    return walk([index], _passes_on)
+
+
+def is_unmasked(index: Term) -> bool:
+    """Whether an input reaches it as it is, so that only its type limits it."""
+    return any(part.operation is None for part in _parts(index))
+
+
+def is_clamped(index: Term, *, to_variable: bool = False) -> bool:
+    """Whether each value in it was kept or dropped by a test of that same value, with no branch."""
+    return all(_clamps(part, to_variable) for part in _parts(index) if not _passes_on(part))
+
+
+def _clamps(term: Term, to_variable: bool) -> bool:
+    if term.made_by("select"):
+        pairs = [(term.operands[0], arm) for arm in term.operands[1:]]
+    else:
+        pairs = [term.operands[:2], term.operands[1::-1]] if term.made_by("and") else []  # type: ignore[list-item]
+    return any(
+        isinstance(test, Term)
+        and isinstance(kept, Term)
+        and kept.shape.inputs
+        and not kept.shape.inputs & ~test.shape.inputs
+        and (test.shape.inputs != kept.shape.inputs or not to_variable)
+        and (test.shape.bits == 1 or _is_mask(test))
+        for test, kept in pairs
+    )
+
+
+def _is_mask(term: Term) -> bool:
+    """All ones or all zeros, as a comparison's borrow or a sign makes it."""
+    inverts = term.made_by("xor") and isinstance(term.operands[1], int)
+    if inverts or _passes_on(term):
+        return all(_is_mask(each) for each in term.operands if isinstance(each, Term))
+    return term.shape.bits == 1 or (term.made_by("ashr") and term.operands[1] == term.shape.bits - 1)
+
+
+def has_variable_bound(address: Term, facts: Facts) -> bool:
+    """Whether the path has compared its index with another unknown, which may then be the object's size."""
+    parts = set(_parts(address))
+    for test in walk(facts.arcs, lambda term: term.shape.bits == 1):
+        if test.made_by("ult") or test.made_by("slt"):
+            a, b = test.operands
+            if isinstance(a, Term) and isinstance(b, Term) and not parts.isdisjoint([*_parts(a), *_parts(b)]):
+                return True
+    return False

@@ -1,0 +1,201 @@
+/* What is out of bounds, by the sizes that types give and by what the program itself reads. */
+#include "common.h"
+
+volatile uint8_t flagged;
+int is_valid(size_t);
+
+/* The index is the attacker's, whichever value the branch tests. */
+
+//: leak pht
+void guarded_by_a_flag(const uint8_t *data, size_t i, int ok) { if (ok) TRANSMIT(data[i]); }
+
+//: leak pht
+void guarded_by_a_call(const uint8_t *data, uint8_t i) { if (is_valid(i)) TRANSMIT(data[i]); }
+
+//: leak pht
+void last_of_none(const uint8_t *data, size_t n) { if (n) TRANSMIT(data[n - 1]); }
+
+/* The branch guards something else, so the same run makes the read anyway. */
+
+//: secure
+void read_either_way(const uint8_t *data, size_t i, int verbose) {
+    if (verbose) flagged = 1;
+    TRANSMIT(data[i]);
+}
+
+//: secure
+void read_either_way_after_a_call(const uint8_t *data, size_t i, int verbose) {
+    if (verbose) putchar('!');
+    TRANSMIT(data[i]);
+}
+
+//: secure
+void table_read_either_way(size_t i, int verbose) {
+    if (verbose) flagged = 1;
+    TRANSMIT(table[i]);
+}
+
+//: secure
+void read_before(const volatile uint8_t *data, size_t i, int again) {
+    flagged = data[i];
+    if (again) TRANSMIT(data[i]);
+}
+
+/* With both flags clear, nothing reads it. */
+//: leak pht
+void read_on_two_ways_of_three(const volatile uint8_t *data, size_t i, int first, int second) {
+    if (first) TRANSMIT(data[i]);
+    else if (second) flagged = data[i];
+}
+
+/* The branch lets every masked index through. */
+//: secure
+void mask_within_the_check(const uint8_t *data, size_t i) { if (i < 16) { HIDE(i); TRANSMIT(data[i & 15]); } }
+
+//: leak pht
+void mask_wider_than_the_check(const uint8_t *data, size_t i) { if (i < 8) { HIDE(i); TRANSMIT(data[i & 15]); } }
+
+//: leak pht
+void mask_and_a_free_bound(const uint8_t *data, size_t i, size_t n) { if (i < n) TRANSMIT(data[i & 15]); }
+
+#define CLAMP(index, size) ({ size_t at = (index); HIDE(at); at & (size_t)(~(long)(at | ((size) - 1 - at)) >> 63); })
+
+/* A clamp holds in the window of an earlier branch too. */
+//: secure
+void clamped_behind_a_flag(const uint8_t *data, size_t i, uint32_t n, int on) {
+    if (on) { flagged = 1; if (i < n) TRANSMIT(data[CLAMP(i, (size_t)n)]); }
+}
+
+/* A fixed offset is in bounds or not by a size that only the caller knows. */
+
+//: unknown size-unknown
+//: leak pht args=public[64],64
+//: secure args=public[128]
+void header_field(const uint8_t *packet, size_t n) { if (n > 100) TRANSMIT(packet[100]); }
+
+//: secure
+void field_below_one_that_was_read(const volatile uint8_t *packet) { if (packet[100]) TRANSMIT(packet[50]); }
+
+//: secure
+uint8_t fixed_offset_not_transmitted(const uint8_t *packet, size_t n) { return n > 100 ? packet[100] : 0; }
+
+struct options { int verbose; uint8_t mode; struct options *parent; };
+
+//: secure
+void member_of_a_typed_pointer(const struct options *options) { if (options->verbose) TRANSMIT(options->mode); }
+
+//: secure
+void member_two_pointers_on(const struct options *options) {
+    if (options->verbose) TRANSMIT(options->parent->mode);
+}
+
+//: unknown size-unknown
+void next_structure(const struct options *options) { if (options->verbose) TRANSMIT(options[1].mode); }
+
+struct tagged { int is_text; union { size_t number; const uint8_t *text; }; };
+
+//: unknown size-unknown
+void pointer_out_of_a_union(const struct tagged *value) { if (value->is_text) TRANSMIT(value->text[0]); }
+
+/* An array within a structure or a frame is an object of its own. */
+
+struct session { uint8_t used, name[16], token[256]; } session = {16};
+
+//: leak pht
+void member_of_a_global(uint8_t i) { if (i < session.used) TRANSMIT(session.name[i]); }
+
+//: leak pht
+void member_counted_from_one(uint8_t i) { if (i >= 1 && i <= 16) { FENCE(); if (i < 9) TRANSMIT(session.name[2 * i - 1]); } }
+
+//: leak pht
+void member_behind_a_flag(uint8_t i, int ok) { if (ok) TRANSMIT(session.name[i]); }
+
+//: secure
+void member_masked(uint8_t i) { if (i < session.used) TRANSMIT(session.name[i & 15]); }
+
+//: leak pht
+//: leak pht args=public[]
+void member_of_an_argument(const struct session *own, uint8_t i) { if (i < 16) TRANSMIT(own->name[i]); }
+
+//: secure
+//: secure args=public[]
+void member_of_an_argument_masked(const struct session *own, uint8_t i, int on) {
+    if (on) TRANSMIT(own->name[i & 15]);
+}
+
+/* The loop's exit is mispredicted, and the window is too short to leave the structure. */
+//: leak pht window=40
+void walks_past_a_member(void) {
+#pragma nounroll
+    for (size_t i = 0; i < 16; i++) TRANSMIT(session.name[i]);
+}
+
+struct slot { uint8_t name[8], token[16]; } slots[4] = {{{1}}};
+
+//: leak pht
+void member_of_an_element(size_t slot, size_t i) { i &= 15; if (i < 8) TRANSMIT(slots[slot & 3].name[i]); }
+
+//: secure
+void member_of_an_element_masked(size_t slot, size_t i, int on) { if (on) TRANSMIT(slots[slot & 3].name[i & 7]); }
+
+//: secure
+void one_entry_of_each_element(size_t slot, int on) { if (on) TRANSMIT(slots[slot & 3].name[3]); }
+
+//: leak pht
+void local_array(uint8_t i) {
+    uint8_t below[512], name[16], above[512];
+    ESCAPE(below); ESCAPE(name); ESCAPE(above);
+    if (i < 16) TRANSMIT(name[i]);
+}
+
+//: secure
+void local_array_masked(uint8_t i) {
+    uint8_t below[512], name[16], above[512];
+    ESCAPE(below); ESCAPE(name); ESCAPE(above);
+    if (i < 16) { HIDE(i); TRANSMIT(name[i & 15]); }
+}
+
+APART static void look_up(const uint8_t *name, uint8_t i) { if (i < 16) TRANSMIT(name[i]); }
+
+//: leak pht
+void callers_local_array(uint8_t i) {
+    uint8_t below[512], name[16], above[512];
+    ESCAPE(below); ESCAPE(name); ESCAPE(above);
+    look_up(name, i);
+    FENCE();
+}
+
+/* A literal has no size, but the program reads all of it. */
+
+//: secure
+void digit(unsigned i) { if (i > 5) TRANSMIT("0123456789abcdef"[i & 15]); }
+
+//: leak pht
+void digit_below_a_free_bound(uint8_t i, uint8_t n) { i &= 15; if (i < n) TRANSMIT("0123456789abcdef"[i]); }
+
+/* Past a declared buffer, the declaration says nothing of what is secret. */
+
+//: unknown buffer-overrun args=secret[16]
+//: leak seq args=secret[32]
+void reads_past_the_declaration(const uint8_t *own_key) { TRANSMIT(own_key[20]); }
+
+//: unknown buffer-overrun args=public[4],secret
+//: secure args=public[8],secret
+void writes_past_the_declaration(uint64_t *out, uint64_t value) { *out = value; }
+
+//: unknown buffer-overrun args=public[16] variant=seq secret=key
+//: secure args=public[32] variant=seq secret=key
+uint8_t indexes_past_the_declaration(const uint8_t *data, size_t i) { return data[i & 31]; }
+
+/* A null pointer ends the real program too. */
+
+//: secure args=0
+//: unknown fault args=0,1
+void follows_null(volatile uint8_t *data, int on) { if (on) *data = 1; }
+
+/* With nothing secret, there is nothing to prove. */
+
+//: unknown no-secret variant=seq
+//: unknown no-secret secret=marked
+//: secure
+void looks_up_an_undeclared_key(const uint8_t *own_key) { TRANSMIT(own_key[0]); }
