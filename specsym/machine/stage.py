@@ -50,6 +50,9 @@ class Routines(Protocol):
 
     def is_stub(self, address: int) -> bool: ...
 
+    def system_call(self, host: Any, instruction: Instruction) -> None:
+        """Model an instruction that enters the kernel."""
+
 
 @dataclass(frozen=True)
 class Subject:

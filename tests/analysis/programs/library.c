@@ -269,7 +269,7 @@ APART static unsigned depth(unsigned n, uint8_t value) {
 }
 
 //: leak seq args=secret variant=seq
-//: secure args=public variant=seq
+//: secure args=public variant=seq secret=key
 void recurses(uint8_t value) { ESCAPE(depth(5, value)); }
 
 static void harmless(size_t i) { HIDE(i); }

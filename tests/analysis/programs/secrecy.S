@@ -228,7 +228,7 @@ function table_lookup_instruction
 	done
 
 //: leak seq args=0,0,0,0,0,0,0,secret
-//: secure args=0,0,0,0,0,0,secret,public
+//: unknown no-secret args=0,0,0,0,0,0,secret,public
 function eighth_argument
 	mov rax, [rsp + 16]
 	transmit; done

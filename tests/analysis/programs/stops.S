@@ -7,7 +7,7 @@ function unsupported
 	done
 
 //: unknown unsupported-instruction
-//: secure variant=seq
+//: secure variant=seq secret=key
 function unsupported_in_a_window
 	never
 	.byte 0x0f, 0x04
