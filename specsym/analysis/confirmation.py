@@ -26,7 +26,7 @@ class Confirmation:
             raise Stop(
                 Cause.REPLAY_FAILED, f"a likely leak did not show in replay: {seen.failure}", leak.transmit
             )
-        leak = _with_observations(leak, seen)
+        leak = self._with_placement(_with_observations(leak, seen))
         return self.sight(leak) if self._subject.model.observe_at else leak
 
     def sight(self, leak: Leak) -> Leak:
@@ -36,6 +36,18 @@ class Confirmation:
         shown = {each.point: each for each in seen.sightings if each.status is Status.OBSERVABLE}
         sightings = tuple(shown.get(point, Sighting(point, Status.CANDIDATE)) for point in model.observe_at)
         return replace(_with_observations(leak, seen) if shown else leak, sightings=sightings)
+
+    def _with_placement(self, leak: Leak) -> Leak:
+        """Says where the objects lie, and names those that the image does not."""
+        observer, witness = self._subject.observer, leak.witness
+        first, second = (
+            replace(run, observed=run.observed.replace(hex(run.accessed), name))
+            if run.accessed is not None and (name := observer.movables.describe(run.accessed))
+            else run
+            for run in witness.runs
+        )
+        inputs = (*observer.describe(witness.placement), *witness.inputs)
+        return replace(leak, witness=replace(witness, runs=(first, second), inputs=tuple(dict.fromkeys(inputs))))
 
     def _replay(self, leak: Leak, model: Model) -> Replayed:
         clock = self._subject.clock

@@ -3,9 +3,11 @@
 import gc
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Final
 
 from specsym.analysis.outcome import Outcome
+from specsym.analysis.placements import Placements
 from specsym.analysis.request import Request, prepare, validate
 from specsym.binary.image import Image
 from specsym.core.findings import FunctionReport, Note, Status
@@ -27,6 +29,9 @@ __all__ = ["Check", "Request", "check_function", "validate"]
 _SCREEN_SHARE: Final = 0.7
 """Of the time. If the screen cannot finish, the solver can still find leaks in the rest."""
 _AIMING_SHARE: Final = 0.5
+_EVERY_PLACEMENT_SHARE: Final = 0.5
+_FEW_PLACEMENTS: Final = 4
+_PLACEMENTS_ONCE_LEAKING: Final = 16
 
 
 def check_function(
@@ -36,28 +41,66 @@ def check_function(
     progress: Callable[[int], None] | None = None,
 ) -> FunctionReport:
     """Whatever was found before a time-out or an interruption is kept."""
-    check = _run(Check(image, request, summaries, progress))
-    cut_short = any(stop.cause in (Cause.TIMEOUT, Cause.INTERRUPTED) for stop in check.outcome.stops)
-    if cut_short or not check.needs_extension():
-        return check.report()
+    check = _at_one_placement(image, request, summaries, Clock(request.budget.timeout, progress))
+    placements, outcome = check.placements, check.outcome
+    # Leaks that were aimed at settle a candidate, wherever the objects lie.
+    if placements.count > 1 and not check.was_cut_short and not outcome.aimed:
+        _at_other_placements(check, replace(request, aims=()), summaries)
+    return check.report()
+
+
+def _at_one_placement(
+    image: Image, request: Request, summaries: Mapping[str, Summary] | None, clock: Clock
+) -> "Check":
+    check = _run(Check(image, request, summaries, clock))
+    if check.was_cut_short or not check.needs_extension():
+        return check
     # It reaches AVX-512 or x87: start again with their registers, in the time that is left.
-    again = Check(image.extended, request, summaries, progress)
-    first, clock = check.subject.clock, again.subject.clock
-    clock.started, clock.deadline = first.started, first.deadline
-    _run(again)
+    again = _run(Check(image.extended, request, summaries, clock))
     again.outcome.leaks = again.outcome.leaks or check.outcome.leaks
-    return again.report()
+    return again
+
+
+def _at_other_placements(first: "Check", request: Request, summaries: Mapping[str, Summary] | None) -> None:
+    image, clock = first.subject.initial.image, first.subject.clock
+    placements, outcome = first.placements, first.outcome
+    is_clean = not outcome.leaks and not outcome.stops
+    if is_clean and (placements.count > _FEW_PLACEMENTS or placements.fixed):
+        everywhere = Check(image, request, summaries, clock)
+        with _interruptible(first):
+            placements.are_covered = everywhere.is_clear_at_every_placement()
+        if placements.are_covered:
+            outcome.tally.absorb(everywhere.outcome.tally)
+            return
+    for placement in placements.unchecked():
+        if first.was_cut_short or (outcome.leaks and placements.checked >= _PLACEMENTS_ONCE_LEAKING):
+            return
+        other = _at_one_placement(image, replace(request, placement=placement), summaries, clock)
+        placements.add(placement, other.subject.observer)
+        outcome.leaks += other.outcome.leaks
+        outcome.stops += other.outcome.stops
+        outcome.tally.absorb(other.outcome.tally)
+        outcome.tally.finished |= other.outcome.tally.finished
+        # A harness may assume an alignment, or mark its secret only on a path that needs one.
+        settled = {Cause.NO_FEASIBLE_PATH: outcome.tally.finished, Cause.NO_SECRET: outcome.tally.took_secret}
+        outcome.stops = [stop for stop in outcome.stops if not settled.get(stop.cause)]
 
 
 def _run(check: "Check") -> "Check":
+    with _interruptible(check):
+        if check.aim() and check.screen() and not check.needs_extension():
+            check.solve()
+        check.conclude()
+    return check
+
+
+@contextmanager
+def _interruptible(check: "Check") -> Iterator[None]:
     try:
         with check.bounded():
-            if check.aim() and check.screen() and not check.needs_extension():
-                check.solve()
-            check.conclude()
+            yield
     except KeyboardInterrupt:
         check.outcome.stops.append(Stop(Cause.INTERRUPTED, "interrupted"))
-    return check
 
 
 class Check:
@@ -68,12 +111,13 @@ class Check:
         image: Image,
         request: Request,
         summaries: Mapping[str, Summary] | None = None,
-        progress: Callable[[int], None] | None = None,
+        clock: Clock | None = None,
     ) -> None:
         self._image = image
         self._request = request
         self._library = Library(image, summaries or {})
-        self.subject = prepare(image, request, self._library, Clock(request.budget.timeout, progress))
+        self.subject = prepare(image, request, self._library, clock or Clock(request.budget.timeout))
+        self.placements = Placements(self.subject.observer)
         self.values = Values(self.subject.initial.domain, exact=True)
         self.outcome = Outcome()
         self._screen: Screen | None = None
@@ -93,6 +137,10 @@ class Check:
             )
         finally:
             gc.set_threshold(*thresholds)
+
+    @property
+    def was_cut_short(self) -> bool:
+        return any(stop.cause in (Cause.TIMEOUT, Cause.INTERRUPTED) for stop in self.outcome.stops)
 
     def aim(self) -> bool:
         """Returns whether the function is still to be checked."""
@@ -130,6 +178,13 @@ class Check:
             return True
         self._screen = screen
         return bool(screen.suspects) or self._assumes()
+
+    def is_clear_at_every_placement(self) -> bool:
+        """Whether the screen has no suspect when the low bits of pointers are unknown."""
+        self.subject.observer.low_bits.are_unknown = True
+        with suppress(OutOfTime), self.subject.clock.share(_EVERY_PLACEMENT_SHARE):
+            self.screen()
+        return self._screen is not None and not self._screen.suspects
 
     def _assumes(self) -> bool:
         """Only the solver can tell whether assumptions leave a feasible path."""
@@ -206,7 +261,9 @@ class Check:
         outcome.conclude(self.subject)
 
     def report(self) -> FunctionReport:
-        request = self._request
-        return self.outcome.report(
+        request, outcome = self._request, self.outcome
+        if shortfall := self.placements.shortfall():
+            outcome = replace(outcome, stops=[*outcome.stops, shortfall])
+        return outcome.report(
             self._image, request.function.name, self.subject.clock, with_reads=request.report_reads
         )

@@ -22,7 +22,7 @@ class Movables:
     def allocate(self, slot: int, alignment: int) -> int:
         """Where an allocation starts. If paths ask for different alignments, the least counts."""
         if slot not in self._heap or alignment < self._heap[slot].alignment:
-            self._add(slot, f"allocation {slot - MOST_BUFFERS + 1}", alignment)
+            self._add(slot, f"allocation{slot - MOST_BUFFERS + 1}", alignment)
         return self._layout.allocation(slot) + self._placement.offset(slot) // alignment * alignment
 
     def slot_of(self, movable: Movable) -> int | None:
@@ -31,6 +31,16 @@ class Movables:
         if not layout.heap_start <= movable.start < layout.heap_end:
             return None
         return (movable.start - layout.heap_start) // layout.heap_slot - 1
+
+    def in_slot(self, slot: int) -> Movable | None:
+        return self._heap.get(slot)
+
+    def describe(self, address: int) -> str | None:
+        """Like `key+0x3`, within a declared buffer or an allocation."""
+        slot = (address - self._layout.heap_start) // self._layout.heap_slot - 1
+        if movable := self.in_slot(slot):
+            return f"{movable.name}{address - movable.start - self._placement.offset(slot):+#x}"
+        return None
 
     def overlapping(self, low: int, high: int) -> list[Movable]:
         data = self._data

@@ -1,5 +1,6 @@
 """What the attacker sees of an access."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Final
@@ -64,6 +65,18 @@ class Observer:
         """For a witness, given the values of its unknowns."""
         shifts = (Shift(movable, value_of(shift)) for movable, (_, shift) in self._shifts.items())
         return replace(self._placement, shifts=tuple(shift for shift in shifts if shift.offset))
+
+    def describe(self, placement: Placement) -> list[str]:
+        """Like `key starts at byte 3 of a cache line`, for each object that it moves."""
+        movables = self.movables
+        offsets = Counter({movables.in_slot(moved.slot): moved.offset for moved in placement.heap})
+        offsets[movables.stack] -= placement.stack
+        offsets.update({shift.movable: shift.offset for shift in placement.shifts})
+        return [
+            f"{movable.name} starts at byte {(movable.start + offset) % self._line} of a cache line"
+            for movable, offset in offsets.items()
+            if movable and offset
+        ]
 
     def _sees_addresses(self, state: State) -> bool:
         granularity = self._seen.architectural if state.source is None else self._seen.transient
