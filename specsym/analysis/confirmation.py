@@ -47,7 +47,9 @@ class Confirmation:
             for run in witness.runs
         )
         inputs = (*observer.describe(witness.placement), *witness.inputs)
-        return replace(leak, witness=replace(witness, runs=(first, second), inputs=tuple(dict.fromkeys(inputs))))
+        return replace(
+            leak, witness=replace(witness, runs=(first, second), inputs=tuple(dict.fromkeys(inputs)))
+        )
 
     def _replay(self, leak: Leak, model: Model) -> Replayed:
         clock = self._subject.clock

@@ -62,7 +62,9 @@ class Placements:
             f"the code depends on how {names} is aligned, "
             f"and {self.checked} of {self.count} placements were checked"
         )
-        hint = "check the linked file" if self.fixed else "give the data a type with the alignment that it has"
+        hint = (
+            "check the linked file" if self.fixed else "give the data a type with the alignment that it has"
+        )
         return Stop(Cause.LIMIT, message, hint=hint)
 
     def _every(self, periods: Mapping[Movable, int]) -> Iterator[Placement]:

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from specsym.arch.aarch64 import control, integer, memory
+from specsym.arch.aarch64.flow_decoding import starts_barrier
 from specsym.arch.aarch64.operands import Place, parse_all
 from specsym.arch.aarch64.step import Step
 from specsym.arch.build import UnsupportedError
@@ -28,7 +29,6 @@ _TIMED = Mnemonics(
     }
 )
 _SCALABLE = re.compile(r"\b([zp]\d+|za\w*)\b")
-_ISB, _ISB_OPTION = 0xD50330DF, 0xF00
 
 _lifted: dict[bytes, Instruction] = {}
 
@@ -54,7 +54,7 @@ def lift(code: bytes, address: int) -> Instruction:
         return Instruction(address, 4, "(bad)", Flow.UNSUPPORTED, emulable=False)
     known = _lifted.get(word)
     instruction = _lift_word(word, address) if known is None else moved(known, address)
-    if instruction.text.startswith("dsb") and int.from_bytes(code[4:8], "little") & ~_ISB_OPTION == _ISB:
+    if instruction.flow is Flow.NEXT and instruction.text.startswith(("dsb", "isb")) and starts_barrier(code):
         return replace(instruction, flow=Flow.BARRIER)
     return instruction
 
