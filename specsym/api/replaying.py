@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 
 from specsym.binary.image import Image
 from specsym.binary.loading import reload
-from specsym.core.errors import FormatError, TargetError, UsageError, near_matches
-from specsym.core.findings import Finding, FunctionReport, Report, Status
+from specsym.core.errors import FormatError, SpecsymError, TargetError, UsageError, near_matches
+from specsym.core.findings import Finding, FunctionReport, Report, Status, Target
+from specsym.core.observations import watching_throughout
 from specsym.core.stops import Stop
 from specsym.replay import Replayed, replay
 from specsym.report.wording import model_of
@@ -43,7 +45,7 @@ def replay_report(
             raise FormatError(f"the report does not describe its target {name}")
         if len(targets) > 1:
             raise TargetError(f"the report holds several builds of {name}; check one alone to replay it")
-        return reload(targets[0], cc=cc, cflags=cflags)
+        return _reloaded(targets[0], cc, cflags)
 
     for function in report.functions:
         for finding in function.findings:
@@ -52,7 +54,7 @@ def replay_report(
             image, model = image_of(function.target), model_of(report, function)
             if finding.status is Status.HIDDEN:
                 # Its witness shows a difference that is gone by every observation point.
-                model = replace(model, observe_at=())
+                model = watching_throughout(model)
             try:
                 replayed = replay(
                     image, model, finding.witness, Library(image, {}), time.monotonic() + timeout
@@ -60,3 +62,14 @@ def replay_report(
             except Stop as stop:
                 replayed = Replayed(False, "", stop.message)
             yield Outcome(function, finding, replayed)
+
+
+def _reloaded(target: Target, cc: str | None, cflags: Sequence[str]) -> Image:
+    try:
+        return reload(target, cc=cc, cflags=cflags)
+    except TargetError:
+        if target.sources and cc is None:
+            # A KLEE program goes to clang, but the report may be from a run with the system's compiler.
+            with suppress(SpecsymError):
+                return reload(replace(target, cc="cc"), cc="cc", cflags=cflags)
+        raise

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
@@ -19,7 +20,12 @@ INCLUDE_DIRECTORY = Path(__file__).resolve().parent.parent / "include"
 
 _LANGUAGES = {".c": "c", ".s": "assembler", ".S": "assembler-with-cpp", ".ll": "ir", ".bc": "ir"}
 _CLANG_NAMES = ("clang", *(f"clang-{version}" for version in range(30, 10, -1)))
+_KLEE_HEADER = re.compile(rb'#\s*include\s*[<"][^>"\n]*\bklee\.h[>"]')
 _MESSAGE_LINES = 30
+
+
+class _Rejected(TargetError):
+    """A compiler ran, and did not accept the source."""
 
 
 def _language(path: str) -> str | None:
@@ -40,7 +46,16 @@ def compile_source(path: str, cc: str | None, cflags: Sequence[str]) -> bytes:
             f"{path} cannot be compiled: it must end in {', '.join(_LANGUAGES)}, and not start with @"
         )
     check_regular(path)
-    compiler = _split(cc) if cc else _default_compiler(path, language, cflags)
+    failures = []
+    for compiler in [_split(cc)] if cc else _default_compilers(path, language, cflags):
+        try:
+            return _compiled(path, language, compiler, cflags)
+        except _Rejected as error:
+            failures.append(error)
+    raise failures[0]
+
+
+def _compiled(path: str, language: str, compiler: list[str], cflags: Sequence[str]) -> bytes:
     with tempfile.TemporaryDirectory(prefix="specsym-") as folder:
         output = Path(folder) / "target.o"
         source = f"./{path}" if path.startswith(("-", "@")) else path
@@ -48,7 +63,7 @@ def compile_source(path: str, cc: str | None, cflags: Sequence[str]) -> bytes:
         flags = ["-O2", *cflags, "-g", "-fno-lto", "-I", str(INCLUDE_DIRECTORY)]
         # `zig cc` does not know `-x ir`, and every compiler that reads IR knows its suffixes.
         kind = [] if language == "ir" else ["-x", language]
-        _run([*compiler, *flags, "-c", *kind, source, "-o", str(output)], path)
+        _run([*compiler, *flags, "-c", *kind, source, "-o", str(output)], path, language)
         if not output.is_file():
             raise TargetError(f"compiling {path} gave no object file; check --cc and --cflags")
         return read_file(str(output))
@@ -66,21 +81,42 @@ def _split(cc: str) -> list[str]:
     return words
 
 
-def _default_compiler(path: str, language: str, cflags: Sequence[str]) -> list[str]:
-    names = _CLANG_NAMES if language == "ir" else ("cc", "gcc", *_CLANG_NAMES)
-    if name := next(filter(shutil.which, names), None):
-        return [name]
-    if find_spec("ziglang") is None:
+def _default_compilers(path: str, language: str, cflags: Sequence[str]) -> list[list[str]]:
+    """To be tried in order. No clang reads the IR of a later one, and KLEE programs are written for clang."""
+    clangs, usual = [*_installed(_CLANG_NAMES), *_zig(cflags)], _installed(("cc", "gcc"))
+    if language == "ir":
+        compilers = clangs
+    elif _KLEE_HEADER.search(read_file(path)):
+        compilers = [*clangs, *usual]
+    else:
+        compilers = [*usual, *clangs][:1]
+    if not compilers:
         raise TargetError(
             f"compiling {path} needs {'clang' if language == 'ir' else 'a C compiler'}: install one "
             "(apt install clang), name one with --cc, or install the extra specsym[clang]"
         )
+    return compilers
+
+
+def _installed(names: Sequence[str]) -> list[list[str]]:
+    """Each program once, however many of the names it has."""
+    programs: dict[str, list[str]] = {}
+    for name in names:
+        if found := shutil.which(name):
+            programs.setdefault(os.path.realpath(found), [name])
+    return list(programs.values())
+
+
+def _zig(cflags: Sequence[str]) -> list[list[str]]:
+    if find_spec("ziglang") is None:
+        return []
     has_target = any(flag.startswith(("-target", "--target")) for flag in cflags)
     target = [] if has_target else ["-target", f"{platform.machine()}-linux-gnu"]
-    return [sys.executable, "-P", "-m", "ziglang", "cc", *target, "-fno-sanitize=undefined"]
+    # Unlike clang, it adds a sanitizer, and drops assertions when it optimises.
+    return [[sys.executable, "-P", "-m", "ziglang", "cc", *target, "-fno-sanitize=undefined", "-UNDEBUG"]]
 
 
-def _run(command: list[str], path: str) -> None:
+def _run(command: list[str], path: str, language: str) -> None:
     try:
         done = subprocess.run(
             command,
@@ -98,4 +134,6 @@ def _run(command: list[str], path: str) -> None:
         raise TargetError(f"cannot run {command[0]}: {error}") from error
     if done.returncode:
         lines = done.stdout.decode(errors="replace").splitlines()[:_MESSAGE_LINES]
-        raise TargetError("\n".join([f"{path} does not compile:", *lines]))
+        if language == "ir":
+            lines.append("IR needs a clang as new as the one that wrote it: see --cc, and specsym[clang]")
+        raise _Rejected("\n".join([f"{path} does not compile:", *lines]))
