@@ -8,7 +8,7 @@ inputs:
     description: Where to run it.
     default: .
   upload-sarif:
-    description: "Whether to send the findings to code scanning. That needs `security-events: write`."
+    description: "Whether to send the findings to code scanning. That needs `security-events: write`, and in a private repository `actions: read`."
     default: "true"
   category:
     description: Keeps this run's alerts apart from those of other binaries.
@@ -42,9 +42,9 @@ runs:
         ARGUMENTS: ${{ inputs.arguments }}
       run: |
         reports=$(mktemp -d "$RUNNER_TEMP/specsym-reports.XXXXXX")
-        # xargs honours quotes, and unlike eval it expands and runs nothing.
-        words=$(xargs -r printf '%s\n' <<<"$ARGUMENTS")
-        mapfile -t arguments < <(printf '%s' "$words")
+        # Split as a shell would, but unlike eval this expands and runs nothing.
+        "$RUNNER_TEMP/specsym/bin/python" -P -m specsym.cli.shell_words >"$reports.arguments"
+        mapfile -d '' -t arguments <"$reports.arguments"
         for suffix in json sarif html md; do arguments+=(--output "$reports/specsym.$suffix"); done
         status=0
         # The log quotes source text, which must not be read as workflow commands.

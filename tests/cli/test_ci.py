@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from specsym.cli.shell_words import shell_words
 from tests.cli.running import ADD, build, specsym
 from tests.cli.test_docs import BLOCK, DOCS
 from tests.support import ROOT
@@ -26,6 +27,7 @@ def run_step(name, **variables):
         ("", 0, "1 secure"),
         ("--args 'secret, public'\n--timeout 1e-9", 3, "1 unknown"),
         ("-f '$(touch injected)'", 2, ""),
+        ("--window 9 \\\n  --args '' \\\n  -f add\n", 0, "window 9"),
     ],
 )
 def test_the_action_reports_first_and_then_fails(tmp_path, arguments, status, summary):
@@ -41,6 +43,20 @@ def test_the_action_reports_first_and_then_fails(tmp_path, arguments, status, su
     assert summary in Path("summary").read_text()
     assert Path(outputs.get("reports", "none"), "specsym.sarif").exists() == (status != 2)
     assert not Path("injected").exists()
+
+
+@pytest.mark.parametrize(
+    "text", ["a \\\n b", "a\\\nb '' \"\"", "'a\\\nb' \"c\\\nd\"", "\"it's\" \\\n x\\'y", "'two\nlines' a\\\\"]
+)
+def test_the_actions_arguments_are_split_as_bash_splits_them(text):
+    printed = subprocess.check_output(["bash", "-c", f"printf '%s\\0' {text}"], text=True)
+    assert shell_words(text) == printed.split("\0")[:-1]
+
+
+def test_the_workflow_may_upload_from_a_private_repository():
+    files = {title: text for _, title, text in BLOCK.findall((DOCS / "ci.md").read_text())}
+    permissions = yaml.safe_load(files["workflow.yml"])["permissions"]
+    assert permissions == {"actions": "read", "contents": "read", "security-events": "write"}
 
 
 def test_the_gitlab_job_makes_what_it_keeps():
