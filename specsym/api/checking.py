@@ -19,6 +19,7 @@ from specsym.core.findings import Report, Tool
 from specsym.jobs.runner import Execution, Progress, run_jobs
 from specsym.report.gate import interrupted
 from specsym.report.identity import with_ids
+from specsym.report.quoting import quotable
 from specsym.summaries import Summary
 
 type _Path = str | os.PathLike[str]
@@ -52,6 +53,7 @@ def check(
     cc: _Path | None = None,
     cflags: _Names = None,
     load: _Path | Iterable[_Path] | None = None,
+    source_root: _Path | Iterable[_Path] | None = None,
     summaries: Mapping[str, Summary] | None = None,
     jobs: int = 0,
     max_memory: str | None = None,
@@ -77,11 +79,15 @@ def check(
 
 
 def execution(run: RunOptions, scheduler: str | None, default_workers: int) -> Execution:
+    for root in repeated(run.source_root):
+        if not Path(root).is_dir():
+            raise UsageError(f"--source-root {root} is not a directory")
     return Execution(
         workers=default_workers if run.jobs is None else run.jobs,
         max_memory=run.memory_limit(),
         result_cache=Path(run.result_cache) if run.result_cache else None,
         scheduler=scheduler,
+        source_roots=repeated(run.source_root),
     )
 
 
@@ -99,12 +105,13 @@ def run_checks(
         )
         for entry, result in zip(planned, results, strict=True)
     ]
-    return Report(
+    report = Report(
         tool=Tool("specsym", version("specsym")),
         model=common,
         targets=tuple(dict.fromkeys(entry.job.image.target for entry in planned)),
         functions=with_ids(functions),
     )
+    return quotable(report, report.targets, how.source_roots)
 
 
 def convert[T: Options | RunOptions](shape: type[T], keywords: Mapping[str, object]) -> T:

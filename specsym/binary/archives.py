@@ -19,7 +19,8 @@ def members(path: str, data: bytes) -> dict[str, bytes]:
     found = {}
     uses: Counter[str] = Counter()
     total = 0
-    for name, contents in _entries(path, data):
+    for name, stored in _entries(path, data):
+        contents = read_file(_beside(path, name)) if stored is None else stored
         total += len(contents)
         if total > limits.FILE_BYTES:
             raise TargetError(f"the members of {path} have more than {limits.FILE_BYTES:,} bytes")
@@ -28,7 +29,17 @@ def members(path: str, data: bytes) -> dict[str, bytes]:
     return found
 
 
-def _entries(path: str, data: bytes) -> Iterator[tuple[str, bytes]]:
+def member_files(path: str, data: bytes) -> list[str]:
+    """The files that a thin archive refers to."""
+    return [_beside(path, name) for name, stored in _entries(path, data) if stored is None]
+
+
+def _beside(archive: str, name: str) -> str:
+    return str(Path(archive).resolve().parent / name)
+
+
+def _entries(path: str, data: bytes) -> Iterator[tuple[str, bytes | None]]:
+    """A thin archive's members have no contents."""
     damaged = TargetError(f"{path} is a truncated or damaged archive")
     offset, long_names = len(_THIN), b""
     while offset < len(data):
@@ -51,4 +62,4 @@ def _entries(path: str, data: bytes) -> Iterator[tuple[str, bytes]]:
             name, contents = contents[: int(name[3:])].rstrip(b"\0"), contents[int(name[3:]) :]
         if not is_table and not name.startswith(b"__.SYMDEF"):
             text = name.removesuffix(b"/").decode(errors="backslashreplace")
-            yield text, read_file(str(Path(path).resolve().parent / text)) if is_elsewhere else contents
+            yield text, None if is_elsewhere else contents

@@ -1,6 +1,7 @@
-"""The ways in which a user may spell a mangled C++ or Rust name."""
+"""Mangled C++ and Rust names: how they are shown, and the ways in which a user may spell them."""
 
 import re
+from functools import lru_cache
 
 import pydemumble
 
@@ -11,6 +12,19 @@ _BACK_REFERENCE = {"_Z": re.compile(r"S[0-9A-Z]*_|T[0-9]*_"), "_R": re.compile(r
 
 _NOISE = re.compile(r"::h[0-9a-f]{16}$|\[abi:\w+\]| \(\..*\)$")
 _TOKEN = re.compile(r"\(anonymous namespace\)|operator(?:\(\)|[<>=-]+| \w+)|[^<>( o]+|.")
+_MANGLED = re.compile(r"(?<![\w$])_[ZR][\w$.]*[\w$]", re.ASCII)
+_BUILD_DETAIL = re.compile(r"::h[0-9a-f]{16}(?=$| )|\[abi:\w+\]")
+
+
+def with_demangled_names(text: str) -> str:
+    """For people. Parameters stay, as they tell overloads apart."""
+    return _MANGLED.sub(lambda name: _readable(name[0]), text)
+
+
+@lru_cache(maxsize=4096)
+def _readable(name: str) -> str:
+    spellings = demangled_spellings(name)
+    return _BUILD_DETAIL.sub("", spellings[0]) if spellings else name
 
 
 def demangled_spellings(name: str) -> list[str]:

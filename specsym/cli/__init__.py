@@ -1,35 +1,32 @@
 """The command line. Each command is one module, and imports what is slow only when it runs."""
 
-import logging
-import sys
 from typing import Any
 
 import click
 
-from specsym.cli import check, completion, harden, include, init, models, replay, report, scan, schema
-from specsym.cli.messages import say
+from specsym.cli import check, completion, harden, include, init, klee, models, replay, report, scan, schema
+from specsym.cli.failures import failures_explained
 from specsym.cli.signals import interruptible
-from specsym.core.errors import SpecsymError
-from specsym.report.gate import ExitStatus
+from specsym.cli.spelling import refuse_misread_options
 
 
 class _Commands(click.Group):
+    def make_context(self, *arguments: Any, **keywords: Any) -> click.Context:
+        with failures_explained():
+            return super().make_context(*arguments, **keywords)
+
+    def resolve_command(
+        self, context: click.Context, words: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(context, words)
+        if command and not context.resilient_parsing:
+            rest = klee.respelt(command, rest) if command is check.command else rest
+            refuse_misread_options(command, rest)
+        return name, command, rest
+
     def invoke(self, context: click.Context) -> Any:
-        """Turns every failure into one message, and a status that no gate takes for a verdict."""
-        try:
-            with interruptible():
-                return super().invoke(context)
-        except (click.ClickException, click.exceptions.Exit):
-            raise
-        except SpecsymError as error:
-            say(f"error: {error}")
-        except KeyboardInterrupt:
-            say("interrupted")
-            context.exit(ExitStatus.UNKNOWN)
-        except Exception as error:
-            logging.getLogger("specsym").debug("the command failed", exc_info=True)
-            say(f"internal error: {type(error).__name__}: {error}; --debug shows the traceback")
-        sys.exit(ExitStatus.ERROR)
+        with failures_explained(), interruptible():
+            return super().invoke(context)
 
 
 @click.group(

@@ -7,9 +7,9 @@ import click
 
 from specsym.cli import klee, options
 from specsym.cli.delivery import Delivery
+from specsym.cli.protection import inputs_of
 from specsym.cli.session import available_cores, configuration_of, final_status
 from specsym.config.file import Check
-from specsym.config.options import repeated
 from specsym.config.run import RunOptions
 
 
@@ -20,6 +20,7 @@ from specsym.config.run import RunOptions
 @click.option("--report-reads", is_flag=True, default=None, help="Note secret reads that nothing transmits.")
 @options.workers
 @options.reporting
+@options.quoting
 @options.configuration
 @klee.aliases
 @options.debug
@@ -38,10 +39,8 @@ def command(**values: Any) -> None:
     run = configuration.run.overridden_by(options.collect(RunOptions, values))
     run.validate()
     delivery = Delivery(run, values)
+    delivery.protect(inputs_of(configuration, given))
     planned = plan(configuration, given, {})
-    checks = [given, configuration.defaults, *(check for _, check in configuration.checks)]
-    delivery.protect(path for check in checks for path in (*repeated(check.target), *repeated(check.load)))
-    delivery.protect([str(configuration.path)] if configuration.path else [])
 
     with progress_line() as progress:
         report = run_checks(planned, execution(run, values["scheduler"], available_cores()), progress)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from specsym.cli.messages import say, show
+from specsym.cli.protection import protect, require_report_path
 from specsym.cli.signals import uninterrupted
 from specsym.config.options import repeated
 from specsym.config.run import RunOptions
@@ -14,10 +15,12 @@ from specsym.core.errors import UsageError
 from specsym.core.findings import BaselineEntry, Report
 from specsym.report import wording
 from specsym.report.baseline import compare, read_baseline, write_baseline
-from specsym.report.files import require_writable, write_atomically
+from specsym.report.files import is_stream, open_descriptor, write_atomically
 from specsym.report.formats import Format, format_of, render
 from specsym.report.gate import ExitStatus, interrupted
 from specsym.report.text import render_text
+
+_STANDARD_OUTPUT = 1
 
 
 class Delivery:
@@ -33,6 +36,9 @@ class Delivery:
         if chosen and names and len(values["output"]) == 1:
             self._files, self._shown = {Path(names[0]): chosen}, None
 
+        if any(open_descriptor(path) == _STANDARD_OUTPUT for path in self._files):
+            self._shown = None
+
         self._new_baseline: Path | None = values["write_baseline"]
         self._entries: tuple[BaselineEntry, ...] | None = None
         self._baseline = Path(run.baseline) if run.baseline else None
@@ -45,7 +51,8 @@ class Delivery:
                 raise UsageError(f"there is no baseline {self._baseline}; --write-baseline makes one")
             self._entries = read_baseline(self._baseline)
         for path in self._written():
-            require_writable(path)
+            require_report_path(path)
+        self._profile: str | None = values.get("cpu")
         self.protect([str(path) for path in (self._baseline, self._new_baseline) if path], self._files)
 
     def _written(self) -> list[Path]:
@@ -53,10 +60,9 @@ class Delivery:
 
     def protect(self, inputs: Iterable[str], outputs: Iterable[Path] | None = None) -> None:
         """Refuse to write over any of these files."""
-        taken = {os.path.realpath(path) for path in inputs}
+        needed = [*inputs, self._profile]
         for path in self._written() if outputs is None else outputs:
-            if os.path.realpath(path) in taken:
-                raise UsageError(f"cannot write {path}: this run also needs it as it is")
+            protect(path, needed)
 
     def deliver(self, report: Report) -> ExitStatus:
         """A file that cannot be written does not stop the others."""
@@ -72,6 +78,8 @@ class Delivery:
             for path, form in self._files.items():
                 with _noted(failures):
                     write_atomically(path, render(report, form))
+                    if not is_stream(path):
+                        say(f"wrote {path}")
         if self._shown is Format.TEXT:
             show(render_text(report, colour=not os.environ.get("NO_COLOR")))
         elif self._shown:

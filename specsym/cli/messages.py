@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 
 import click
 
@@ -10,8 +11,9 @@ from specsym.report.wording import printable
 
 
 def say(message: str) -> None:
-    """To standard error. A message may quote a target or a compiler."""
-    click.echo("\n".join(map(printable, message.split("\n"))), err=True)
+    """To standard error. A message may quote a target or a compiler. Losing one changes no exit status."""
+    with suppress(OSError):
+        click.echo("\n".join(map(printable, message.split("\n"))), err=True)
 
 
 def show(text: str) -> None:

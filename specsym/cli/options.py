@@ -1,6 +1,7 @@
 """Groups of options that commands share. An option that is not given arrives as None or as ()."""
 
 import logging
+import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from specsym.config.options import Globals, Layered, split_flags
+from specsym.config.run import file_name
 from specsym.core.profiles import builtin_profiles
 from specsym.core.settings import Attacker, Budget, Granularity, Policy, VariableTime, Variant
 from specsym.report.formats import Format
@@ -16,7 +18,13 @@ from specsym.report.formats import Format
 type Command = Callable[..., Any]
 type Decorator = Callable[[Command], Command]
 
-FILE = click.Path(path_type=Path, readable=False)
+
+class _File(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return Path(file_name(os.fspath(value)))
+
+
+FILE = _File(path_type=Path, readable=False)
 PATH_TEXT = click.Path(readable=False)
 
 
@@ -190,6 +198,14 @@ workers = group(
         "--result-cache", type=PATH_TEXT, metavar="DIRECTORY", help="Keep results there, and reuse them."
     ),
     click.option("--scheduler", metavar="ADDRESS", help="Run the jobs on this Dask cluster."),
+)
+
+quoting = click.option(
+    "--source-root",
+    multiple=True,
+    type=PATH_TEXT,
+    metavar="DIRECTORY",
+    help="Quote sources from there too; repeatable. [default: the repository and system headers]",
 )
 
 reporting = group(

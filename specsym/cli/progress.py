@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from specsym.binary.mangling import with_demangled_names
 from specsym.jobs.runner import Progress
 from specsym.report.wording import printable
 
@@ -41,7 +42,8 @@ def progress_line() -> Iterator[Callable[[Progress], None] | None]:
         nonlocal drawn
         if time.monotonic() > drawn + _REDRAW_SECONDS:
             drawn = time.monotonic()
-            text = ", ".join(f"{printable(label)} ({count:,} instructions)" for label, count in state.running)
+            text = ", ".join(f"{label} ({count:,} instructions)" for label, count in state.running)
+            text = printable(with_demangled_names(text))
             display.update(task, completed=state.done, total=state.total, description=text, refresh=True)
 
     with display:

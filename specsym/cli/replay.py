@@ -5,11 +5,13 @@ from pathlib import Path
 
 import click
 
+from specsym.binary.mangling import with_demangled_names
 from specsym.cli import options
 from specsym.cli.messages import show
 from specsym.config.options import Options
 from specsym.report import wording
 from specsym.report.gate import ExitStatus
+from specsym.report.places import where
 from specsym.report.saved import read_report
 
 
@@ -35,13 +37,14 @@ def command(
         finding, replayed = outcome.finding, outcome.replayed
         results.append(replayed.confirmed)
         verdict = "confirmed" if replayed.confirmed else "not confirmed"
-        lines = [f"{verdict}: {finding.id}, {outcome.function.name} at {wording.where(finding.transmit)}"]
+        name = wording.name_of(outcome.function)
+        lines = [f"{verdict}: {finding.id}, {name} at {where(wording.position(finding))}"]
         if replayed.confirmed:
             lines += [f"  run {number}    {seen}" for number, seen in enumerate(replayed.observed, 1)]
             lines += [f"  cache    {wording.sighting_summary(sighting)}" for sighting in replayed.sightings]
             lines.append(f"  engine   {replayed.engine}")
         else:
             lines.append(f"  because  {replayed.failure}")
-        show("".join(f"{wording.printable(line)}\n" for line in lines))
+        show("".join(f"{wording.printable(with_demangled_names(line))}\n" for line in lines))
     show(f"{sum(results)} of {wording.counted(len(results), 'witness', 'witnesses')} confirmed\n")
     sys.exit(0 if all(results) else ExitStatus.UNKNOWN)

@@ -23,8 +23,10 @@ def command(report: Path, **values: Any) -> None:
     The exit status is that of the check only if --baseline, --fail-on or --allow-unknown is given.
     """
     run = options.collect(RunOptions, values)
-    delivery = Delivery(run, values)
-    delivery.protect([str(report)])
-    status = delivery.deliver(read_report(report))
+    run.validate()
+    delivery, saved = Delivery(run, values), read_report(report)
+    described = [path for t in saved.targets for path in (t.name, *t.sources, *t.libraries)]
+    delivery.protect([str(report), *described])
+    status = delivery.deliver(saved)
     gated = any(option is not None for option in (run.baseline, run.fail_on, run.allow_unknown))
     sys.exit(status if gated or status is ExitStatus.ERROR else 0)

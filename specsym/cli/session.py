@@ -4,25 +4,50 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from specsym.cli import options
 from specsym.cli.messages import say
-from specsym.config.file import Configuration, find_configuration, read_configuration
+from specsym.config.file import Check, Configuration, find_configuration, read_configuration
+from specsym.config.run import RunOptions
+from specsym.config.trust import require_confined, require_plain_compiler
 from specsym.core.errors import UsageError
 from specsym.core.findings import Report
 from specsym.core.stops import Cause
 from specsym.report.gate import ExitStatus
+from specsym.report.wording import name_of
 
 
 def configuration_of(values: Mapping[str, Any]) -> Configuration:
     """`values` are a command's parameters, with those of `options.configuration` among them."""
     if values["config"] and values["no_config"]:
         raise UsageError("--config and --no-config contradict each other")
-    if values["config"]:
-        return read_configuration(values["config"])
-    return Configuration() if values["no_config"] else find_configuration()
+    if values["no_config"]:
+        return Configuration()
+    configuration = read_configuration(values["config"]) if values["config"] else find_configuration()
+    if configuration.path is None:
+        return configuration
+    given, run = options.collect(Check, values), options.collect(RunOptions, values)
+    if not values["config"]:
+        if "out" in values:  # `harden` has one target, and its own output in place of the file's.
+            given = given.overridden_by(Check(target=str(values["path"])))
+            run = run.overridden_by(RunOptions(output=()))
+        require_confined(configuration, run)
+        require_plain_compiler(configuration, given)
+    uses: list[str] = []
+    checks = (configuration.defaults, *(check for _, check in configuration.checks))
+    if given.cc is None:
+        uses += dict.fromkeys(f"sources are compiled with {check.cc}" for check in checks if check.cc)
+    if run.result_cache is None and configuration.run.result_cache:
+        uses.append(f"results are kept in {configuration.run.result_cache}")
+    say("; ".join([f"using {configuration.path}", *uses]))
+    return configuration
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that there is also memory for."""
+    from specsym.jobs.memory import most_workers
+
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, most_workers())
 
 
 def final_status(report: Report, gated: ExitStatus) -> ExitStatus:
@@ -30,6 +55,6 @@ def final_status(report: Report, gated: ExitStatus) -> ExitStatus:
     for function in report.functions:
         for reason in function.reasons:
             if reason.cause is Cause.INTERNAL_ERROR:
-                say(f"internal error in {function.name}: {reason.message}; --debug shows the traceback")
+                say(f"internal error in {name_of(function)}: {reason.message}; --debug shows the traceback")
                 return ExitStatus.ERROR
     return gated

@@ -32,8 +32,12 @@ def _handled_by(handler: Callable[..., None] | signal.Handlers) -> Iterator[None
     # A shell's background job is meant to ignore Ctrl-C.
     numbers = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) is not signal.SIG_IGN]
     previous = {number: signal.signal(number, handler) for number in numbers}
+    held = signal.pthread_sigmask(signal.SIG_BLOCK, ())
     try:
+        # A signal that came while the program started is delivered now.
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGINT, signal.SIGTERM))
         yield
     finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, held)
         for number, former in previous.items():
             signal.signal(number, former)

@@ -18,7 +18,7 @@ from specsym.core.errors import FormatError, SpecsymError, UsageError, near_matc
 
 CONFIGURATION_FORMAT = 1
 
-_PATH_KEYS = ("target", "load", "output", "baseline", "result-cache")
+_PATH_KEYS = ("target", "load", "output", "baseline", "result-cache", "source-root")
 _PLURALS = {"targets": "target", "functions": "function", "secrets": "secret", "variants": "variant"}
 _TYPE_NAMES = {"int": "a whole number", "float": "a number", "bool": "true or false", "str": "text in quotes"}
 
@@ -143,6 +143,8 @@ class _Reader:
             return value
         if any(not path or "\0" in path for path in repeated(value)):
             raise UsageError(f"{key} holds a path that is empty or has a null character")
+        if key == "output":
+            RunOptions(output=value).validate()
         paths = [path if path == "-" else str(self._path.parent / path) for path in repeated(value)]
         return paths[0] if isinstance(value, str) else paths
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from specsym.config.options import Layered, Words, comma_words
+from specsym.config.options import Layered, Words, comma_words, repeated
 from specsym.core.errors import UsageError, near_matches
 from specsym.core.settings import Variant
 from specsym.report.gate import Gate
@@ -16,10 +16,20 @@ _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?)\s*([kmgt])(?:i?b)?", re.IGNORECA
 _STRICTNESS = ("leak", "hidden", "none")
 
 
+def file_name(text: str) -> str:
+    """`Path` would drop the slash that says that a directory was meant."""
+    if not text:
+        raise UsageError("a file's name is empty")
+    if text.endswith(("/", "/.", "/..")):
+        raise UsageError(f"{text} names a directory; name a file in it")
+    return text
+
+
 class RunOptions(Layered, frozen=True, kw_only=True):
     jobs: Annotated[int | None, Meta(description="Worker processes.")] = None
     max_memory: Annotated[str | None, Meta(description="For each worker, such as 2G.")] = None
     result_cache: Annotated[str | None, Meta(description="A directory that keeps results.")] = None
+    source_root: Annotated[Words, Meta(description="More directories whose sources may be quoted.")] = None
     output: Annotated[Words, Meta(description="Files to write; the suffix gives the format.")] = None
     baseline: Annotated[str | None, Meta(description="A file of accepted findings.")] = None
     fail_on: Annotated[Words, Meta(description="leak, hidden, none, or variants.")] = None
@@ -51,5 +61,7 @@ class RunOptions(Layered, frozen=True, kw_only=True):
     def validate(self) -> None:
         self.memory_limit()
         self.gate()
+        for name in repeated(self.output):
+            file_name(name)
         if self.jobs is not None and not 0 <= self.jobs <= MAX_JOBS:
             raise UsageError(f"--jobs must be from 0 to {MAX_JOBS}, not {self.jobs}")

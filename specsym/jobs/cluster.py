@@ -1,7 +1,9 @@
 """Runs jobs on a Dask cluster, which needs the same specsym and none of our files."""
 
+import math
 import multiprocessing
 import pickle
+import time
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError, Future
@@ -13,10 +15,11 @@ from typing import Any
 from specsym.core.errors import UsageError
 from specsym.core.findings import Target
 from specsym.core.stops import Cause
-from specsym.jobs import parcel
-from specsym.jobs.job import Job, JobFailed, Lane
+from specsym.jobs import memory, parcel
+from specsym.jobs.job import Job, JobFailed, Lane, Lanes
 from specsym.jobs.results import tool_digest
 from specsym.jobs.worker import Worker
+from specsym.report.quoting import without_text
 
 try:
     import distributed
@@ -25,23 +28,25 @@ except ImportError as error:
 
 CONNECT_SECONDS = 15
 FIRST_WORKER_SECONDS = 120
+NO_WORKER_SECONDS = 60
+"""How long a run waits for another worker once the last has gone."""
+_COUNT_SECONDS = 1.0
 
 
 @contextmanager
-def cluster_lanes(address: str, max_memory: int | None) -> Iterator[Sequence[Lane]]:
+def cluster_lanes(address: str, max_memory: int | None) -> Iterator[Lanes]:
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise UsageError(f"cannot reach the Dask scheduler {address}: {error}") from error
     try:
         _check_workers(client, address)
-        parcels: dict[object, Any] = {}
-        # Twice as many, so that no thread idles while a result travels.
-        yield [_Remote(client, parcels, max_memory) for _ in range(2 * sum(client.nthreads().values()))]
-        with suppress(OSError):
-            client.run(_close_idle, on_error="ignore")
+        yield _Cluster(client, max_memory).lanes
+        with suppress(Exception):  # The results are in, whatever has become of the cluster.
+            client.run(_close_idle, on_error="ignore", callback_timeout=CONNECT_SECONDS)
     finally:
-        client.close()
+        with suppress(OSError):
+            client.close(timeout=CONNECT_SECONDS)
 
 
 def _check_workers(client: Any, address: str) -> None:
@@ -54,6 +59,35 @@ def _check_workers(client: Any, address: str) -> None:
             raise UsageError(f"the Dask worker {worker} lacks specsym, or has another version of it")
 
 
+class _Cluster:
+    """Follows the workers as they come and go."""
+
+    def __init__(self, client: Any, max_memory: int | None) -> None:
+        self._client = client
+        self._max_memory = max_memory
+        self._parcels: dict[object, Any] = {}
+        self._lanes: list[Lane] = []
+        self._counted = -math.inf
+        self._last_worker_seen = time.monotonic()
+
+    def lanes(self) -> Sequence[Lane]:
+        if (now := time.monotonic()) < self._counted + _COUNT_SECONDS:
+            return self._lanes
+        self._counted = now
+        try:
+            threads = sum(self._client.nthreads(callback_timeout=NO_WORKER_SECONDS).values())
+        except Exception as error:  # Dask has many ways to say it.
+            raise JobFailed(Cause.INTERRUPTED, "the Dask scheduler was lost") from error
+        if threads:
+            self._last_worker_seen = now
+        elif now > self._last_worker_seen + NO_WORKER_SECONDS:
+            raise JobFailed(Cause.WORKER_FAILED, f"the Dask cluster had no worker for {NO_WORKER_SECONDS} s")
+        # Twice as many, so that no thread idles while a result travels.
+        while len(self._lanes) < 2 * threads:
+            self._lanes.append(_Remote(self._client, self._parcels, self._max_memory))
+        return self._lanes
+
+
 class _Remote:
     instructions = 0
 
@@ -64,6 +98,8 @@ class _Remote:
         self._task: Any = None
 
     def submit(self, job: Job[Any]) -> Future[Any]:
+        if self._client.status != "running":
+            raise JobFailed(Cause.INTERRUPTED, "the Dask scheduler was lost")
         target = job.image.target
         key = parcel.parcel_key(target)
         if key not in self._parcels:
@@ -102,23 +138,25 @@ def _settle(task: Any, outcome: Future[Any]) -> None:
 
 # The rest runs on the cluster. z3 is not thread-safe, so each of Dask's threads drives a process.
 
-_idle: SimpleQueue[tuple[int | None, Worker]] = SimpleQueue()
+_idle: SimpleQueue[tuple[int, Worker]] = SimpleQueue()
 
 
 def _run(order: bytes, packed: parcel.Parcel) -> tuple[Any, Target]:
     job, member, max_memory, digest = pickle.loads(order)
     if digest != tool_digest():
         raise JobFailed(Cause.WORKER_FAILED, "the Dask worker has another version of specsym")
-    root = Path(distributed.get_worker().local_directory) / "specsym"
+    host = distributed.get_worker()
+    max_memory = max_memory or memory.default_limit(host.state.nthreads, host.memory_manager.memory_limit)
+    root = Path(host.local_directory) / "specsym"
     job.image.target = parcel.unpack(packed, job.image.target, member, root)
     worker = _take_worker(max_memory)
     try:
-        return worker.submit(job).result(), job.image.target
+        return without_text(worker.submit(job).result()), job.image.target
     finally:
         _idle.put((max_memory, worker))
 
 
-def _take_worker(max_memory: int | None) -> Worker:
+def _take_worker(max_memory: int) -> Worker:
     with suppress(Empty):
         limit, worker = _idle.get_nowait()
         if limit == max_memory:

@@ -1,9 +1,10 @@
 """What the runner needs from a job, and from a place where jobs run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, Protocol
 
+from specsym.core.errors import SpecsymError
 from specsym.core.stops import Cause
 from specsym.jobs.images import ImageHandle
 
@@ -51,6 +52,14 @@ class Lane(Protocol):
 
     def interrupt(self) -> None:
         """Ask the current job to return what it has."""
+
+
+type Lanes = Callable[[], Sequence[Lane]]
+"""Gives those that may take a job now. It raises `JobFailed` once there will be none again."""
+
+
+class StartFailed(SpecsymError):
+    """The system has no room for another worker."""
 
 
 class JobFailed(Exception):

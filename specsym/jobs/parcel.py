@@ -1,6 +1,5 @@
 """Carries a target to a machine that does not share our files, and its results back."""
 
-import dataclasses
 import hashlib
 import os
 import shlex
@@ -19,6 +18,7 @@ from specsym.binary.files import read_file
 from specsym.binary.image import Image
 from specsym.core.errors import SpecsymError, UsageError
 from specsym.core.findings import Place, Target
+from specsym.report.rewriting import rewritten
 
 type _Files = tuple[tuple[str, bytes], ...]
 """Names and contents within one folder: a file, then its split debug file if it has one."""
@@ -110,16 +110,9 @@ def repatriate[R](result: R, image: Image, remote: Target) -> R:
         )
         return next(same, place)
 
-    def walk(value: Any) -> Any:
+    def ours(value: Any) -> Any:
         if isinstance(value, Place):
             return local(value)
-        if type(value) is str:
-            return value.replace(remote.name, image.target.name)
-        if type(value) in (tuple, list):
-            return type(value)(map(walk, value))
-        if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            return replace(value, **{f.name: walk(getattr(value, f.name)) for f in dataclasses.fields(value)})
-        return value
+        return value.replace(remote.name, image.target.name) if type(value) is str else None
 
-    repatriated: R = walk(result)
-    return repatriated
+    return rewritten(result, ours)

@@ -10,10 +10,10 @@ from typing import Any
 
 import msgspec
 
-from specsym.core.errors import UsageError
 from specsym.core.stops import Cause
 from specsym.jobs.job import Job
-from specsym.report.files import require_writable, write_atomically
+from specsym.report.files import replace_file, require_writable
+from specsym.report.quoting import with_local_text, without_text
 
 _ENGINES = ("angr", "capstone", "unicorn", "z3-solver")
 # These depend on the machine and the moment, so another run may do better.
@@ -49,16 +49,18 @@ class ResultCache:
         with suppress(OSError, ValueError, LookupError, TypeError, RecursionError, msgspec.ValidationError):
             entry = json.loads(path.read_bytes())
             if entry["check"] == _digest([path.name, entry["result"]]):
-                return msgspec.convert(entry["result"], job.result_type)
+                return with_local_text(msgspec.convert(entry["result"], job.result_type))
         return None
 
     def put[R](self, job: Job[R], result: R) -> None:
         if job.causes(result) & _PASSING or (path := self._path(job)) is None:
             return
-        plain = msgspec.to_builtins(result)
+        # CI systems upload caches too.
+        plain = msgspec.to_builtins(without_text(result))
+        text = json.dumps({"check": _digest([path.name, plain]), "result": plain})
         # A full disk must not cost the run its results.
-        with suppress(UsageError):
-            write_atomically(path, json.dumps({"check": _digest([path.name, plain]), "result": plain}))
+        with suppress(OSError):
+            replace_file(path, text.encode())
 
     def _path(self, job: Job[Any]) -> Path | None:
         if (key := job.key()) is None:

@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from specsym.core.errors import SpecsymError, UsageError
+from specsym.core.exhaustion import ran_out_of_memory
 from specsym.core.stops import Cause
-from specsym.jobs.job import Job, JobFailed, Lane
+from specsym.jobs import memory
+from specsym.jobs.job import Job, JobFailed, Lane, Lanes, StartFailed
 from specsym.jobs.results import ResultCache
 
 _TICK_SECONDS = 0.1
@@ -29,8 +31,11 @@ class Execution:
     workers: int = 0
     """With none, jobs run in this process."""
     max_memory: int | None = None
+    """Bytes that a worker may add to what it inherits. By default, its share of the machine's."""
     result_cache: Path | None = None
     scheduler: str | None = None
+    source_roots: tuple[str, ...] = ()
+    """Directories, besides the usual ones, whose sources the finished report may quote."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +56,8 @@ def run_jobs[R](
     with suppress(KeyboardInterrupt):
         run.recall()
         if run.waiting and (execution.workers or execution.scheduler):
-            with _lanes(execution) as lanes:
-                run.in_lanes(lanes, at_once=execution.scheduler is not None)
+            with _lanes(execution, len(run.waiting)) as lanes:
+                run.in_lanes(lanes)
         else:
             run.here()
     return [
@@ -64,7 +69,7 @@ def run_jobs[R](
 
 
 @contextmanager
-def _lanes(execution: Execution) -> Iterator[Sequence[Lane]]:
+def _lanes(execution: Execution, jobs: int) -> Iterator[Lanes]:
     if execution.scheduler:
         from specsym.jobs.cluster import cluster_lanes
 
@@ -72,16 +77,18 @@ def _lanes(execution: Execution) -> Iterator[Sequence[Lane]]:
             yield lanes
         return
 
-    from concurrent.futures import ThreadPoolExecutor
-
     from specsym.jobs.worker import Worker
 
-    workers = [Worker(execution.max_memory) for _ in range(execution.workers)]
+    count = memory.within_address_space(min(execution.workers, jobs))
+    limit = execution.max_memory or memory.default_limit(count)
+    workers, started = [Worker(limit) for _ in range(count)], time.monotonic()
     try:
-        yield workers
+        yield lambda: workers if time.monotonic() > started + _LANE_DELAY_SECONDS else workers[:1]
     finally:
-        with ThreadPoolExecutor(len(workers)) as threads:
-            threads.map(Worker.close, workers)
+        for worker in workers:
+            worker.stop()
+        for worker in workers:
+            worker.close()
 
 
 class _Run[R]:
@@ -92,6 +99,8 @@ class _Run[R]:
         self._progress = progress
         self._cache = ResultCache(execution.result_cache) if execution.result_cache else None
         self._running: dict[Future[Any], tuple[int, Lane]] = {}
+        self._used: set[Lane] = set()
+        self._most_at_once = len(jobs)
         self.waiting: deque[int] = deque()
         self.results: dict[int, R] = {}
 
@@ -113,17 +122,16 @@ class _Run[R]:
             if Cause.INTERRUPTED in job.causes(self.results[index]):
                 return
 
-    def in_lanes(self, lanes: Sequence[Lane], *, at_once: bool) -> None:
-        started = time.monotonic()
+    def in_lanes(self, lanes: Lanes) -> None:
         try:
             while self.waiting or self._running:
-                opened = lanes if at_once or time.monotonic() > started + _LANE_DELAY_SECONDS else lanes[:1]
-                busy = [lane for _, lane in self._running.values()]
-                for lane in opened:
-                    if self.waiting and lane not in busy:
-                        index = self.waiting.popleft()
-                        self._running[lane.submit(self._jobs[index])] = index, lane
+                self._hand_out(lanes())
                 self._collect()
+        except (JobFailed, StartFailed) as error:
+            if isinstance(error, StartFailed) and not self.results:
+                raise
+            for index in (*self.waiting, *(index for index, _ in self._running.values())):
+                self._fail(index, error)
         except KeyboardInterrupt:
             for _, lane in self._running.values():
                 lane.interrupt()
@@ -131,9 +139,29 @@ class _Run[R]:
             while self._running and time.monotonic() < deadline:
                 self._collect(interrupted=True)
 
+    def _hand_out(self, lanes: Sequence[Lane]) -> None:
+        busy = {lane for _, lane in self._running.values()}
+        # Lanes that have run before come first, as they need no new process.
+        for lane in sorted(
+            (lane for lane in lanes if lane not in busy), key=lambda lane: lane not in self._used
+        ):
+            if not self.waiting or len(self._running) >= self._most_at_once:
+                return
+            try:
+                future = lane.submit(self._jobs[self.waiting[0]])
+            except StartFailed:
+                if not self._running:
+                    raise
+                self._most_at_once = len(self._running)
+            else:
+                self._running[future] = self.waiting.popleft(), lane
+                self._used.add(lane)
+
     def _collect(self, *, interrupted: bool = False) -> None:
         """An interruption can surface as any error: ctypes, for one, wraps it."""
         self._tell(*((self._jobs[index].label, lane.instructions) for index, lane in self._running.values()))
+        if not self._running:
+            time.sleep(_TICK_SECONDS)
         for future in wait(self._running, _TICK_SECONDS, FIRST_COMPLETED).done:
             index, lane = self._running[future]
             if (error := future.exception()) is None:
@@ -155,7 +183,7 @@ class _Run[R]:
             self.results[index] = job.failed(error.cause, error.message, error.hint)
         elif isinstance(error, SpecsymError):
             self.results[index] = job.failed(Cause.WORKER_FAILED, str(error))
-        elif isinstance(error, MemoryError):
+        elif ran_out_of_memory(error):
             self.results[index] = job.failed(Cause.WORKER_FAILED, "memory ran out")
         else:
             _log.debug("%s failed", job.label, exc_info=error)

@@ -9,14 +9,17 @@ import sys
 import threading
 import time
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import suppress
 from multiprocessing.sharedctypes import RawValue
 from typing import Any
 
 import pebble
 import psutil
 
+from specsym.core.exhaustion import ran_out_of_memory
 from specsym.core.stops import Cause
-from specsym.jobs.job import Job, JobFailed
+from specsym.jobs import memory
+from specsym.jobs.job import Job, JobFailed, StartFailed
 
 GRACE_SECONDS = 30.0
 """How long past its time-out a job may run before it is killed. Loading the solver takes part of it."""
@@ -28,15 +31,15 @@ _PATIENCE_SECONDS = 1.0
 
 
 class _Shared(ctypes.Structure):
-    _fields_ = (("instructions", ctypes.c_int64), ("stop", ctypes.c_bool))
+    _fields_ = (("instructions", ctypes.c_int64), ("stop", ctypes.c_bool), ("bloated", ctypes.c_bool))
 
 
 class Worker:
-    def __init__(self, max_memory: int | None, *, fork: bool = sys.platform == "linux") -> None:
+    def __init__(self, max_memory: int, *, fork: bool = sys.platform == "linux") -> None:
         """A forked worker starts in milliseconds, with the binaries already loaded."""
         self._max_memory = max_memory
         self._context = multiprocessing.get_context("fork" if fork else "spawn")
-        self._shared = RawValue(_Shared)
+        self._shared: Any = None
         self._pool: pebble.ProcessPool | None = None
 
     @property
@@ -44,15 +47,26 @@ class Worker:
         return int(self._shared.instructions)
 
     def submit(self, job: Job[Any]) -> Future[Any]:
-        self._shared.instructions = 0
-        if self._pool is None or not self._pool.active:
+        try:
+            pool = self._ready_pool()
+            self._shared.instructions = 0
+            running = pool.schedule(_run, (job,), timeout=job.timeout + GRACE_SECONDS)
+        except (OSError, RuntimeError, MemoryError) as error:
             self.close()
+            why = error.strerror if isinstance(error, OSError) else str(error) or "memory ran out"
+            raise StartFailed(f"cannot start a worker process ({why}); --jobs 0 needs none") from error
+        outcome: Future[Any] = Future()
+        running.add_done_callback(lambda done: _explain(done, outcome, self._max_memory))
+        return outcome
+
+    def _ready_pool(self) -> pebble.ProcessPool:
+        # A process seldom gives memory back, and the next job must not be charged for it.
+        if self._pool is None or not self._pool.active or self._shared.bloated:
+            self.close()
+            self._shared = RawValue(_Shared)
             arguments = (self._shared, self._max_memory, os.getpid())
             self._pool = pebble.ProcessPool(1, 0, _start, arguments, self._context)
-        running = self._pool.schedule(_run, (job,), timeout=job.timeout + GRACE_SECONDS)
-        outcome: Future[Any] = Future()
-        running.add_done_callback(lambda done: _explain(done, outcome))
-        return outcome
+        return self._pool
 
     def received(self, job: Job[Any], result: Any) -> Any:
         return result
@@ -60,14 +74,20 @@ class Worker:
     def interrupt(self) -> None:
         self._shared.stop = True
 
-    def close(self) -> None:
+    def stop(self) -> None:
+        """Begins to close, without waiting."""
         if self._pool is not None:
             self._pool.stop()  # type: ignore[no-untyped-call]
-            self._pool.join()
+
+    def close(self) -> None:
+        self.stop()
+        if self._pool is not None:
+            with suppress(AttributeError):  # A pool that could not start has no channels to close.
+                self._pool.join()
             self._pool = None
 
 
-def _explain(done: Future[Any], outcome: Future[Any]) -> None:
+def _explain(done: Future[Any], outcome: Future[Any], max_memory: int) -> None:
     match error := done.exception():
         case None:
             outcome.set_result(done.result())
@@ -75,7 +95,8 @@ def _explain(done: Future[Any], outcome: Future[Any]) -> None:
         case TimeoutError():
             error = JobFailed(Cause.TIMEOUT, "the worker hung past its time-out, and was stopped")
         case pebble.ProcessExpired(exitcode=code) if code == _OUT_OF_MEMORY:
-            error = JobFailed(Cause.WORKER_FAILED, "the worker passed its memory limit", "raise --max-memory")
+            message = f"the worker passed its memory limit of {max_memory >> 20}M"
+            error = JobFailed(Cause.WORKER_FAILED, message, "raise --max-memory")
         case pebble.ProcessExpired(exitcode=code):
             how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
             error = JobFailed(Cause.WORKER_FAILED, f"the worker died ({how})")
@@ -87,11 +108,13 @@ def _explain(done: Future[Any], outcome: Future[Any]) -> None:
 # The rest runs in the worker.
 
 _own_state: Any = None
+_inherited = 0
+_max_memory = 0
 
 
-def _start(shared: Any, max_memory: int | None, parent: int) -> None:
-    global _own_state
-    _own_state = shared
+def _start(shared: Any, max_memory: int, parent: int) -> None:
+    global _own_state, _inherited, _max_memory
+    _own_state, _inherited, _max_memory = shared, memory.private_memory(psutil.Process()), max_memory
     # The parent's garbage is not ours to finalise: a finaliser may wait for a thread that was not forked.
     gc.freeze()
     # A Python handler would not run while z3 does.
@@ -100,13 +123,13 @@ def _start(shared: Any, max_memory: int | None, parent: int) -> None:
     os.setpgid(0, 0)
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)
     sys.unraisablehook = _try_again
-    threading.Thread(target=_watch, args=(shared, max_memory, parent), daemon=True).start()
+    threading.Thread(target=_watch, args=(shared, parent), daemon=True).start()
 
 
-def _watch(shared: Any, max_memory: int | None, parent: int) -> None:
+def _watch(shared: Any, parent: int) -> None:
     process, waited = psutil.Process(), 0.0
     while os.getppid() == parent:
-        if max_memory and process.memory_info().rss > max_memory and _is_busy():
+        if memory.private_memory(process) - _inherited > _max_memory and _is_busy():
             os._exit(_OUT_OF_MEMORY)
         waited += _POLL_SECONDS if shared.stop else 0
         # Repeated until it arrives, because z3 takes the signal for itself while it runs.
@@ -142,5 +165,11 @@ def _run(job: Job[Any]) -> Any:
     signal.signal(signal.SIGINT, _interrupt_once)
     try:
         return job.run(progress)
+    except Exception as error:
+        # What caused an exception does not travel with it.
+        if ran_out_of_memory(error):
+            raise MemoryError from None
+        raise
     finally:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
+        _own_state.bloated = memory.private_memory(psutil.Process()) - _inherited > _max_memory // 2

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from specsym.core.findings import BaselineEntry, Comparison, Finding, FunctionReport, Report, Verdict
+from specsym.core.findings import BaselineEntry, Comparison, Finding, FunctionReport, Place, Report, Verdict
 from specsym.report import wording
 from specsym.report.files import read_versioned, to_json, write_atomically
 from specsym.report.identity import family, stable_name
@@ -85,7 +85,7 @@ def _free_id(entry: BaselineEntry, others: list[BaselineEntry]) -> str:
 
 def _entry(function: FunctionReport, finding: Finding, reason: str) -> BaselineEntry:
     # No line number or address, which would change the file whenever code moves.
-    code = " ... ".join(dict.fromkeys(map(wording.code, (finding.read, finding.transmit))))
+    code = " ... ".join(dict.fromkeys(map(_code, (finding.read, finding.transmit))))
     where = f"{finding.transmit.file}: {code}" if finding.transmit.file else code
     return BaselineEntry(
         id=finding.id,
@@ -95,6 +95,11 @@ def _entry(function: FunctionReport, finding: Finding, reason: str) -> BaselineE
         where=where,
         reason=reason,
     )
+
+
+def _code(place: Place) -> str:
+    """Stored and compared, so it does not follow how reports show a place."""
+    return (place.text or "").strip() or place.instruction
 
 
 def _fully_analysed(report: Report, entry: BaselineEntry) -> bool:

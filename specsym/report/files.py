@@ -1,9 +1,12 @@
 """Reading and writing the files that outlive a run."""
 
+import fcntl
 import json
 import os
 import secrets
 import shutil
+import stat
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,11 +44,15 @@ def to_json(value: Any) -> str:
 
 def require_writable(path: Path) -> None:
     """Fail now, not after the analysis."""
-    if path.is_dir():
-        raise UsageError(f"cannot write {path}: it is a directory")
-    if _is_special(path):
-        return
-    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    try:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if stat.S_ISDIR(path.stat().st_mode):
+                raise UsageError(f"cannot write {path}: it is a directory")
+        if is_stream(path):
+            return
+        folder = next(parent for parent in path.resolve().parents if parent.exists())
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from error
     if not folder.is_dir():
         raise UsageError(f"cannot write {path}: {folder} is not a directory")
     if not os.access(folder, os.W_OK):
@@ -53,23 +60,41 @@ def require_writable(path: Path) -> None:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    """Leave either the old file or the whole new one, whatever happens."""
+    """Leave either the old file or the whole new one, whatever happens. A stream is added to."""
     data = text.encode(errors="backslashreplace")
     try:
-        if _is_special(path):
+        if (descriptor := open_descriptor(path)) is not None:
+            with open(descriptor, "wb", closefd=False) as stream:
+                stream.write(data)
+        elif is_stream(path):
             path.write_bytes(data)
         else:
-            _replace(path.resolve(), data)
+            replace_file(path.resolve(), data)
+    except BrokenPipeError:
+        return  # A reader that leaves early, like `head`, has what it wants.
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
 
 
-def _is_special(path: Path) -> bool:
-    """A device or a pipe, such as /dev/stdout, which must not be replaced."""
-    return path.exists() and not path.is_file()
+def is_stream(path: Path) -> bool:
+    """A device, a pipe, or a file that the shell opened for us. None of these may be replaced."""
+    return (path.exists() and not path.is_file()) or open_descriptor(path) is not None
 
 
-def _replace(path: Path, data: bytes) -> None:
+def open_descriptor(path: Path) -> int | None:
+    """The descriptor with which this process already writes to that file, as after `>> log`."""
+    with suppress(OSError):
+        wanted = path.stat()
+        for descriptor in sorted(int(entry.name) for entry in Path("/dev/fd").iterdir()):
+            with suppress(OSError):
+                writes = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY
+                if writes and os.path.samestat(os.fstat(descriptor), wanted):
+                    return descriptor
+    return None
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """If the path is a link, the link itself is replaced."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".specsym-{secrets.token_hex(8)}.tmp")
     try:

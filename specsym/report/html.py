@@ -8,8 +8,9 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
+from specsym.binary.mangling import with_demangled_names
 from specsym.core.findings import Report
-from specsym.report import listing, wording
+from specsym.report import listing, places, wording
 
 _PAGE = files("specsym.report") / "page"
 
@@ -22,6 +23,7 @@ def render_html(report: Report) -> str:
         variants=sorted({finding.variant for function in report.functions for finding in function.findings}),
         wording=wording,
         listing=listing,
+        places=places,
         style=Markup(style),
         script=Markup(script),
         policy=f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}",
@@ -37,7 +39,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
         finalize=_visible,
     )
-    environment.filters["hex"] = hex
+    environment.filters.update(hex=hex, demangled=with_demangled_names)
     return environment.from_string(_read("report.html"))
 
 

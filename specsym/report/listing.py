@@ -64,6 +64,8 @@ def sightings(finding: Finding, geometry: Geometry) -> tuple[Sighting, ...]:
         return finding.sightings
     line, sets = max(geometry.line, 1), max(geometry.sets, 1)
     numbers = sorted({address // line for address in addresses if address is not None})
+    if len(numbers) == 1 and None not in addresses:
+        return ()  # The addresses differ within one line, so no set does.
     differing = tuple(sorted({number % sets for number in numbers}))
     return (Sighting("the transmit", finding.status, differing, tuple(number * line for number in numbers)),)
 

@@ -3,8 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from specsym.core.findings import Report, Verdict
+from specsym.binary.mangling import with_demangled_names
+from specsym.core.findings import Channel, Finding, Report, Verdict
 from specsym.report import wording
+from specsym.report.advice import fix, operation_of
+from specsym.report.places import code, where
 from specsym.report.wording import printable
 
 MAX_ROWS = 200
@@ -19,10 +22,10 @@ def render_markdown(report: Report) -> str:
     new = [
         (
             wording.label(finding),
-            _literal(function.name),
-            f"{finding.variant}, {finding.channel}",
-            *(_literal(wording.where(step.place)) for step in wording.steps(finding)),
-            _literal(wording.code(finding.transmit)),
+            _literal(wording.name_of(function)),
+            f"{finding.variant}, {_channel(finding)}",
+            *(_literal(where(step.shown)) for step in wording.steps(finding)),
+            _literal(code(wording.position(finding))),
             _literal(finding.id),
         )
         for function, finding in findings
@@ -30,7 +33,7 @@ def render_markdown(report: Report) -> str:
     ]
     unknown = [
         (
-            _literal(function.name),
+            _literal(wording.name_of(function)),
             reason.cause.value,
             _literal(wording.located(reason.message, reason.place)),
             _literal(wording.hint(reason)),
@@ -39,32 +42,43 @@ def render_markdown(report: Report) -> str:
         for reason in function.reasons
     ]
     known = [
-        (_literal(entry.function), _literal(entry.where), _literal(entry.reason))
+        (_literal(with_demangled_names(entry.function)), _literal(entry.where), _literal(entry.reason))
         for entry in accepted.values()
     ]
     stale = [
-        (_literal(entry.id), _literal(entry.function), meaning)
+        (_literal(entry.id), _literal(with_demangled_names(entry.function)), meaning)
         for meaning, entry in wording.stale_entries(report)
     ]
     assumed = [
-        (_literal(function.name), _literal(wording.located(note.message, note.place)))
+        (_literal(wording.name_of(function)), _literal(wording.located(note.message, note.place)))
         for function in report.functions
         for note in function.assumptions
     ]
-    secure = [(_literal(f.name), _literal(f.target)) for f in report.functions if f.verdict is Verdict.SECURE]
+    secure = [
+        (_literal(wording.name_of(function)), _literal(function.target), wording.verdict_scope(function))
+        for function in report.functions
+        if function.verdict is Verdict.SECURE
+    ]
+    fixes = [(_literal(f.id), _literal(fix(f))) for _, f in findings if f.id not in accepted]
     columns = ("Status", "Function", "Kind", "Source", "Read", "Transmit", "Code", "Id")
     lines = [
         f"## specsym: {wording.tally(report)}",
         "",
         f"Model: {_literal(wording.model_summary(report.model))}",
         *_table("New findings" if report.baseline else "Findings", columns, new),
+        *_table("Fixes", ("Id", "Fix"), fixes),
         *_table("Not analysed", ("Function", "Cause", "Detail", "Try"), unknown),
         *_table("In the baseline", ("Function", "Where", "Reason"), known),
         *_table("Stale baseline entries", ("Id", "Function", "State"), stale),
         *_table("Assumptions", ("Function", "Assumed"), assumed),
-        *_table("Secure", ("Function", "Target"), secure),
+        *_table("Secure", ("Function", "Target", "Scope"), secure),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _channel(finding: Finding) -> str:
+    is_operand = finding.channel is Channel.OPERAND
+    return f"operand of a {operation_of(finding).name}" if is_operand else finding.channel
 
 
 def _table(title: str, columns: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> Iterator[str]:

@@ -8,10 +8,13 @@ from urllib.parse import quote
 
 import msgspec
 
-from specsym.core.findings import BaselineEntry, Channel, Finding, FunctionReport, Place, Report, Status
+from specsym.binary.mangling import with_demangled_names
+from specsym.core.findings import Channel, Finding, FunctionReport, Place, Report, Status
 from specsym.core.settings import Variant
 from specsym.core.stops import Cause
 from specsym.report import wording
+from specsym.report.advice import fix_in_c
+from specsym.report.places import code, own_line, symbolic
 from specsym.report.wording import printable
 
 MAX_RESULTS = 25_000
@@ -21,7 +24,10 @@ _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sa
 _LEVELS = {Status.OBSERVABLE: "error", Status.CANDIDATE: "warning", Status.HIDDEN: "note"}
 _SEVERITIES = {Variant.SEQ: "7.5", Variant.PHT: "5.6"}
 _OTHER_SEVERITY = "4.7"
-_RULES = [(variant, channel) for variant in Variant for channel in Channel]
+_RULES = [
+    *((variant, channel) for variant in Variant for channel in Channel if channel is not Channel.OPERAND),
+    (Variant.SEQ, Channel.OPERAND),
+]
 _FAILURES = (Cause.INTERRUPTED, Cause.INTERNAL_ERROR)
 
 type _Object = dict[str, Any]
@@ -29,10 +35,13 @@ type _Object = dict[str, Any]
 
 def sarif_log(report: Report) -> _Object:
     accepted = wording.accepted_entries(report)
-    pairs = [(function, finding) for function in report.functions for finding in function.findings]
+    # GitHub ignores `suppressions`, and would open an alert for each accepted finding that is a result.
+    pairs = [
+        (function, f) for function in report.functions for f in function.findings if f.id not in accepted
+    ]
     notifications = list(_notifications(report))
     if len(pairs) > MAX_RESULTS:
-        pairs.sort(key=lambda pair: (pair[1].id in accepted, list(_LEVELS).index(pair[1].status)))
+        pairs.sort(key=lambda pair: list(_LEVELS).index(pair[1].status))
         text = f"{len(pairs) - MAX_RESULTS} findings are left out; the JSON report has them all"
         notifications.append({"level": "warning", "message": _message(text)})
     failed = any(reason.cause in _FAILURES for function in report.functions for reason in function.reasons)
@@ -46,10 +55,7 @@ def sarif_log(report: Report) -> _Object:
             }
         },
         "invocations": [{"executionSuccessful": not failed, "toolExecutionNotifications": notifications}],
-        "results": [
-            _result(report, function, finding, accepted.get(finding.id))
-            for function, finding in pairs[:MAX_RESULTS]
-        ],
+        "results": [_result(report, function, finding) for function, finding in pairs[:MAX_RESULTS]],
         "properties": {"model": msgspec.to_builtins(report.model)},
     }
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
@@ -58,12 +64,18 @@ def sarif_log(report: Report) -> _Object:
 def _rule(variant: Variant, channel: Channel) -> _Object:
     cause = wording.MISPREDICTIONS[variant]
     short = f"A secret leaks through {wording.CHANNELS[channel]}, with {cause}"
-    observed = "outcome or target of a branch" if channel is Channel.BRANCH else f"cache line of a {channel}"
+    if channel is Channel.OPERAND:
+        observed = "operands of an instruction that takes variable time, such as a division"
+    elif channel is Channel.BRANCH:
+        observed = "outcome or target of a branch"
+    else:
+        observed = f"{'address' if variant is Variant.SEQ else 'cache line'} of a {channel}"
+    watcher = "measures the time" if channel is Channel.OPERAND else "watches the cache"
     full = (
         f"With {cause}, two runs that differ only in a secret differ in the {observed}. "
-        "An attacker who watches the cache can tell them apart."
+        f"An attacker who {watcher} can tell them apart."
     )
-    advice = f"To fix it in C on x86: {wording.fix_in_c(variant, channel, 'x86_64')}."
+    advice = f"To fix it in C on x86: {fix_in_c(variant, channel, 'x86_64')}."
     weakness = "cwe-208" if variant is Variant.SEQ else "cwe-1420"
     return {
         "id": f"{variant}/{channel}",
@@ -79,24 +91,23 @@ def _rule(variant: Variant, channel: Channel) -> _Object:
     }
 
 
-def _result(
-    report: Report, function: FunctionReport, finding: Finding, accepted: BaselineEntry | None
-) -> _Object:
-    steps = wording.steps(finding)
+def _result(report: Report, function: FunctionReport, finding: Finding) -> _Object:
+    steps, position = wording.steps(finding), wording.position(finding)
     sentences = [
         f"{wording.label(finding)}: {wording.headline(function, finding)}",
-        f"at {wording.symbolic(finding.transmit)} in {function.target}",
+        f"at {symbolic(finding.transmit)} in {function.target}",
         *(f"{title}: {text}" for title, text in wording.details(report, function, finding)),
     ]
-    flow = [{"location": _location(report, function, step.place, step.role)} for step in steps]
-    location = _location(report, function, finding.transmit)
+    flow = [{"location": _location(report, function, step.shown, step.role)} for step in steps]
+    location = _location(report, function, position)
     fingerprints = {"specsymId/v1": finding.id}
-    if not (_in_repository(finding.transmit) and finding.transmit.text is not None):
+    if not (_in_repository(position) and position.text is not None):
         # GitHub's uploader computes this one from the source line, where there is one.
         fingerprints["primaryLocationLineHash"] = f"{finding.id}:1"
+    rule = Variant.SEQ if finding.channel is Channel.OPERAND else finding.variant, finding.channel
     result = {
-        "ruleId": f"{finding.variant}/{finding.channel}",
-        "ruleIndex": _RULES.index((finding.variant, finding.channel)),
+        "ruleId": "/".join(rule),
+        "ruleIndex": _RULES.index(rule),
         "level": _LEVELS[finding.status],
         "message": _message(*sentences),
         "locations": [location],
@@ -105,16 +116,16 @@ def _result(
         "properties": {"status": finding.status.value},
     }
     if report.baseline is not None:
-        result["baselineState"] = "unchanged" if accepted else "new"
-        justification = {"justification": printable(accepted.reason)} if accepted and accepted.reason else {}
-        result["suppressions"] = [{"kind": "external", **justification}] if accepted else []
+        result["baselineState"] = "new"
     return result
 
 
 def _notifications(report: Report) -> Iterator[_Object]:
+    accepted = wording.accepted_entries(report)
     for function in report.functions:
+        name = wording.name_of(function)
         for reason in function.reasons:
-            text = f"{function.name} was not fully analysed: {wording.located(reason.message, reason.place)}"
+            text = f"{name} was not fully analysed: {wording.located(reason.message, reason.place)}"
             yield {
                 "descriptor": {"id": reason.cause.value},
                 "level": "error" if reason.cause in _FAILURES else "warning",
@@ -124,19 +135,32 @@ def _notifications(report: Report) -> Iterator[_Object]:
         for assumption in function.assumptions:
             yield {
                 "level": "note",
-                "message": _message(f"assumed in {function.name}: {assumption.message}"),
+                "message": _message(f"assumed in {name}: {with_demangled_names(assumption.message)}"),
                 "locations": [_location(report, function, assumption.place)],
             }
+        for finding in function.findings:
+            if entry := accepted.get(finding.id):
+                yield {
+                    "level": "note",
+                    "message": _message(f"accepted: {wording.headline(function, finding)}", entry.reason),
+                    "locations": [_location(report, function, wording.position(finding))],
+                    "properties": {"specsymId": finding.id},
+                }
+        if scope := wording.verdict_scope(function):
+            yield {"level": "note", "message": _message(f"secure: {name} ({scope})")}
     for meaning, entry in wording.stale_entries(report):
         yield {
             "level": "note",
-            "message": _message(f"baseline entry {entry.id} ({entry.function}): {meaning}"),
+            "message": _message(
+                f"baseline entry {entry.id} ({with_demangled_names(entry.function)}): {meaning}"
+            ),
         }
 
 
 def _message(*lines: str) -> _Object:
-    # Square brackets would start a link. Braces are placeholders only in a message with arguments.
-    return {"text": "\n".join(re.sub(r"[\\\[\]]", r"\\\g<0>", printable(line)) for line in lines if line)}
+    # A square bracket would start a link, and a single brace a placeholder.
+    text = "\n".join(re.sub(r"[\\\[\]]", r"\\\g<0>", printable(line)) for line in lines if line)
+    return {"text": text.replace("{", "{{").replace("}", "}}")}
 
 
 def _in_repository(place: Place) -> bool:
@@ -147,16 +171,20 @@ def _in_repository(place: Place) -> bool:
 
 def _location(report: Report, function: FunctionReport, place: Place | None, role: str = "") -> _Object:
     physical: _Object
+    place = place and own_line(place)
     if place and place.file and _in_repository(place):
         physical = {"artifactLocation": _artifact(place.file), "region": {"startLine": place.line}}
     else:
         physical = {"artifactLocation": _artifact(_file_of(report, function)), "region": {"startLine": 1}}
     if place:
-        physical["address"] = {"absoluteAddress": place.address, "name": printable(wording.symbolic(place))}
-    name = printable(place.symbol if place and place.symbol else function.name)
-    location = {"physicalLocation": physical, "logicalLocations": [{"name": name, "kind": "function"}]}
+        physical["address"] = {"absoluteAddress": place.address, "name": printable(symbolic(place))}
+    symbol = place.symbol if place and place.symbol else function.name
+    logical = {"name": printable(with_demangled_names(symbol)), "kind": "function"}
+    if logical["name"] != printable(symbol):
+        logical["decoratedName"] = printable(symbol)
+    location = {"physicalLocation": physical, "logicalLocations": [logical]}
     if place and role:
-        location["message"] = _message(f"{role}: {wording.code(place)}")
+        location["message"] = _message(f"{role}: {code(place)}")
     return location
 
 

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 import click
 
+from specsym.binary.mangling import with_demangled_names
 from specsym.core.findings import BaselineEntry, Finding, FunctionReport, Report, Status
 from specsym.report import wording
+from specsym.report.places import code, where, within
 from specsym.report.wording import printable
 
 _COLOURS = {"leak": "red", "unknown": "yellow", "candidate": "yellow", "secure": "green"}
@@ -16,7 +18,8 @@ def render_text(report: Report, *, colour: bool = False) -> str:
     blocks = [block for function in report.functions for block in _blocks(report, function, accepted)]
     blocks.append(
         [
-            f"stale: {entry.id} ({entry.function}, {entry.where}) in the baseline: {meaning}"
+            f"stale: {entry.id} ({with_demangled_names(entry.function)}, {entry.where}) "
+            f"in the baseline: {meaning}"
             for meaning, entry in wording.stale_entries(report)
         ]
     )
@@ -43,16 +46,17 @@ def _blocks(
 ) -> Iterator[list[str]]:
     for finding in function.findings:
         if entry := accepted.get(finding.id):
-            line = f"accepted: {wording.headline(function, finding)}, at {wording.where(finding.transmit)}"
+            line = f"accepted: {wording.headline(function, finding)}, at {where(wording.position(finding))}"
             yield [f"{line}: {entry.reason}" if entry.reason else line]
         else:
             yield list(_finding(report, function, finding))
 
-    name = f"{function.name} in {function.target}" if len(report.targets) > 1 else function.name
+    name = wording.name_of(function) + (f" in {function.target}" if len(report.targets) > 1 else "")
     remarks = [_row(title, text) for title, text in wording.remarks(function)]
     # A leak or a candidate has told the verdict already.
     if all(finding.status is Status.HIDDEN for finding in function.findings):
-        yield [f"{function.verdict}: {name}", *remarks]
+        scope = wording.verdict_scope(function)
+        yield [f"{function.verdict}: {name}{f' ({scope})' if scope else ''}", *remarks]
     elif remarks:
         yield [f"unknown: {name} may have more leaks" if function.reasons else f"note: {name}", *remarks]
 
@@ -60,15 +64,17 @@ def _blocks(
 def _finding(report: Report, function: FunctionReport, finding: Finding) -> Iterator[str]:
     yield f"{wording.label(finding)}: {wording.headline(function, finding)}"
     steps = wording.steps(finding)
-    width = max(len(wording.where(step.place)) for step in steps)
+    width = max(len(where(step.shown)) for step in steps)
     for number, step in enumerate(steps, 1):
-        line = f"  {number} {step.role:<12}  {wording.where(step.place):<{width}}  {wording.code(step.place)}"
+        line = f"  {number} {step.role:<12}  {where(step.shown):<{width}}  {code(step.shown)}"
         if number == len(steps) and finding.distance is not None:
             line += f"     {wording.counted(finding.distance, 'instruction')} after 1"
         yield line.rstrip()
-        for call in step.place.inlined:
+        if inner := within(step.place, step.shown):
+            yield f"{'':18}{inner}"
+        for call in step.shown.inlined:
             site = f" at {call.file}:{call.line}" if call.file and call.line else ""
-            yield f"{'':18}in {call.function}, inlined{site}"
+            yield f"{'':18}in {with_demangled_names(call.function)}, inlined{site}"
     for title, text in wording.details(report, function, finding):
         yield _row(title, text)
     if len(report.targets) > 1:

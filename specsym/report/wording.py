@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from specsym.binary.mangling import with_demangled_names
 from specsym.core.findings import (
     BaselineEntry,
     Channel,
@@ -18,9 +19,15 @@ from specsym.core.findings import (
     Status,
     Verdict,
 )
-from specsym.core.settings import Model, Variant
+from specsym.core.observations import Observations
+from specsym.core.settings import Model, VariableTime, Variant
 from specsym.core.stops import Cause
 from specsym.core.witness import Witness
+from specsym.report.advice import fix, operation_of
+from specsym.report.advice import fix_in_c as fix_in_c
+from specsym.report.places import code as code
+from specsym.report.places import own_line_on
+from specsym.report.places import where as where
 
 MISPREDICTIONS = {
     Variant.SEQ: "no misprediction",
@@ -40,22 +47,6 @@ CHANNELS = {
     Channel.OPERAND: "the duration of an instruction",
 }
 
-_FIXES = {
-    Variant.PHT: "clamp the index, or put a barrier after {source}",
-    Variant.STL: "put a barrier between the store and the load at {source}, or disable store bypass (SSBD)",
-    Variant.RSB: "put a barrier after the call that precedes {read}, or build with return thunks",
-    Variant.BTB: "build with retpolines, or put a barrier before {read}",
-    Variant.SLS: "put a trap or a barrier after {source}",
-}
-
-_FIXES_IN_C = {
-    Variant.PHT: "{barrier} after the check, or a mask like Linux's array_index_nospec",
-    Variant.STL: "{barrier} after the store",
-    Variant.RSB: "{barrier} after the call, or on x86 -mfunction-return=thunk",
-    Variant.BTB: "{barrier} at the target, or on x86 -mindirect-branch=thunk (gcc) or -mretpoline (clang)",
-    Variant.SLS: "compile with -mharden-sls=all",
-}
-
 _USUAL_HINTS = {
     Cause.TIMEOUT: "raise --timeout",
     Cause.LOOP_BOUND: "raise --loop-bound, or fix the length with --args",
@@ -71,6 +62,8 @@ _STATUS_LABELS = {Status.OBSERVABLE: "leak", Status.HIDDEN: "hidden", Status.CAN
 class Step:
     role: str
     place: Place
+    shown: Place
+    """The user's own line, where `place` is in a system header."""
 
 
 def printable(text: str) -> str:
@@ -85,16 +78,14 @@ def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def symbolic(place: Place) -> str:
-    return f"{place.symbol}+{place.offset:#x}" if place.symbol else f"{place.address:#x}"
+def name_of(function: FunctionReport) -> str:
+    return with_demangled_names(function.name)
 
 
-def where(place: Place) -> str:
-    return f"{place.file}:{place.line}" if place.file and place.line else symbolic(place)
-
-
-def code(place: Place) -> str:
-    return (place.text or "").strip() or place.instruction
+def verdict_scope(function: FunctionReport) -> str:
+    """What belongs on the verdict's own line, lest `secure` be taken for more than it says."""
+    narrow = function.only_out_of_bounds and function.verdict is Verdict.SECURE
+    return "no secret is declared: only out-of-bounds reads were checked" if narrow else ""
 
 
 def label(finding: Finding) -> str:
@@ -118,19 +109,21 @@ def headline(function: FunctionReport, finding: Finding) -> str:
     out_of_bounds = witness is not None and any(run.out_of_bounds for run in witness.runs)
     secret = "out-of-bounds memory" if out_of_bounds else "a secret"
     verb = {Status.OBSERVABLE: "reveals", Status.HIDDEN: "briefly reveals", Status.CANDIDATE: "may reveal"}
-    return (
-        f"{function.name} {verb[finding.status]} {secret} "
-        f"through {CHANNELS[finding.channel]} ({finding.variant})"
-    )
+    channel = CHANNELS[finding.channel]
+    if finding.channel is Channel.OPERAND:
+        channel = f"the duration of a {operation_of(finding).name}"
+    return f"{name_of(function)} {verb[finding.status]} {secret} through {channel} ({finding.variant})"
 
 
-def steps(finding: Finding) -> tuple[Step, Step, Step]:
+def steps(finding: Finding) -> tuple[Step, ...]:
     first = {Variant.SEQ: "entered", Variant.STL: "stale load"}.get(finding.variant, "mispredicted")
-    return (
-        Step(first, finding.source),
-        Step("reads secret", finding.read),
-        Step("transmits", finding.transmit),
-    )
+    places = {first: finding.source, "reads secret": finding.read, "transmits": finding.transmit}
+    return tuple(Step(role, place, own_line_on(finding.path, place)) for role, place in places.items())
+
+
+def position(finding: Finding) -> Place:
+    """Where the finding as a whole is shown."""
+    return steps(finding)[-1].shown
 
 
 def witness_summary(witness: Witness) -> str:
@@ -138,7 +131,7 @@ def witness_summary(witness: Witness) -> str:
     replayed = {"": "not replayed", "unicorn": "replayed"}.get(
         witness.replayed_on, f"replayed on the {witness.replayed_on}"
     )
-    return f"{', '.join(witness.inputs)}; {runs} ({replayed})".removeprefix("; ")
+    return with_demangled_names(f"{', '.join(witness.inputs)}; {runs} ({replayed})".removeprefix("; "))
 
 
 def sighting_summary(sighting: Sighting) -> str:
@@ -166,26 +159,6 @@ def _size(size: int) -> str:
     return counted(size, "byte") if size < 1 << 20 else f"about 2^{(size - 1).bit_length()} bytes"
 
 
-def fix(finding: Finding) -> str:
-    if finding.variant is Variant.SEQ:
-        subject = "branch" if finding.channel is Channel.BRANCH else "address"
-        return f"make the {subject} at {_briefly(finding.transmit)} independent of the secret"
-    return _FIXES[finding.variant].format(source=_briefly(finding.source), read=_briefly(finding.read))
-
-
-def _briefly(place: Place) -> str:
-    return f"line {place.line}" if place.file and place.line else symbolic(place)
-
-
-def fix_in_c(variant: Variant, channel: Channel, machine: str) -> str:
-    if variant is not Variant.SEQ:
-        fence = "dsb sy; isb" if machine.casefold() == "aarch64" else "lfence"
-        return _FIXES_IN_C[variant].format(barrier=f'__asm__ volatile("{fence}" ::: "memory")')
-    if channel is Channel.BRANCH:
-        return "compute both sides and select with a mask: (a & mask) | (b & ~mask)"
-    return "touch every entry and select with a mask, or compute the value without a table"
-
-
 def details(report: Report, function: FunctionReport, finding: Finding) -> list[tuple[str, str]]:
     """The labelled lines that follow a finding's three steps."""
     rows = [("witness", witness_summary(finding.witness))] if finding.witness else []
@@ -195,12 +168,20 @@ def details(report: Report, function: FunctionReport, finding: Finding) -> list[
     if gadget := finding.gadget:
         rows.append(("gadget", f"{gadget.kind}, rank {gadget.rank}"))
         rows += [("input", located(link.what, link.place)) for link in gadget.chain]
-        rows += [("entry", f"the witness starts at {gadget.entry}")] if gadget.entry else []
+        rows += (
+            [("entry", f"the witness starts at {with_demangled_names(gadget.entry)}")] if gadget.entry else []
+        )
     if finding.status is Status.CANDIDATE:
         undecided = gadget.undecided if gadget else ""
-        rows.append(("status", undecided or "found by the screen, and not yet proved or refuted"))
+        rows.append(
+            (
+                "status",
+                with_demangled_names(undecided) or "found by the screen, and not yet proved or refuted",
+            )
+        )
     rows.append(("fix", fix(finding)))
-    rows.append(("in C", fix_in_c(finding.variant, finding.channel, machine_of(report, function))))
+    machine = machine_of(report, function)
+    rows.append(("in C", fix_in_c(finding.variant, finding.channel, machine, operation_of(finding))))
     return rows
 
 
@@ -254,7 +235,7 @@ def hint(reason: Reason) -> str:
 
 
 def located(message: str, place: Place | None) -> str:
-    return f"{message}, at {where(place)}" if place else message
+    return with_demangled_names(message) + (f", at {where(place)}" if place else "")
 
 
 def model_summary(model: Model) -> str:
@@ -269,9 +250,23 @@ def model_summary(model: Model) -> str:
     parts.append(f"cache {model.cache} {model.policy}")
     if model.observe_at:
         parts.append(f"{model.attacker} at {', '.join(model.observe_at)}")
-    if model.unknown_globals:
-        parts.append("unknown globals")
+    parts += [*_observed(model), f"{_globals(model)} globals"]
     return "; ".join([*parts, f"secret: {', '.join(secrets)}"])
+
+
+def _observed(model: Model) -> Iterator[str]:
+    seen = Observations.of(model)
+    is_speculative = any(variant is not Variant.SEQ for variant in model.variants)
+    if Variant.SEQ in model.variants and is_speculative and seen.architectural is not seen.transient:
+        yield f"granularity {seen.architectural} for seq, else {seen.transient}"
+    else:
+        yield f"granularity {seen.transient if is_speculative else seen.architectural}"
+    if Variant.SEQ in model.variants:
+        yield f"variable time {','.join(kind for kind in VariableTime if kind in seen.timed) or 'none'}"
+
+
+def _globals(model: Model) -> str:
+    return "unknown" if model.unknown_globals else "initial" if model.initial_globals else "reachable"
 
 
 def tally(report: Report) -> str:

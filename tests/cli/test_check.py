@@ -123,7 +123,7 @@ def test_names_need_only_be_in_one_target(demo):
     build("int other(void) { return 0; }", name="other")
     assert verdicts("check libdemo.so libother.so -f other -f add --secret table") == [
         ("add", "secure"),
-        ("other", "secure"),
+        ("other", "unknown"),  # Nothing in its target is secret.
     ]
 
 
@@ -164,7 +164,9 @@ def test_the_command_line_selects_from_the_configuration(options, expected):
 
 def test_a_configured_name_that_is_gone_is_blamed_on_its_line(demo):
     Path("specsym.toml").write_text('target = "libdemo.so"\n\n[[check]]\nfunction = "gone"')
-    assert specsym("check", 2).stderr.startswith("error: specsym.toml:3: libdemo.so has no function 'gone'")
+    assert specsym("check", 2).stderr.startswith(
+        "using specsym.toml\nerror: specsym.toml:3: libdemo.so has no function 'gone'"
+    )
 
 
 def test_init_drafts_a_configuration_that_runs():

@@ -46,10 +46,9 @@ def test_the_gate_through_a_librarys_history():
     specsym("check", 0)
 
     build(TABLES + "\n" * 20 + ADD + "int sub(int a, int b) { return a - b; }\n" + lookup(FIRST))
-    specsym("check", 0)
-    [(state, _, moved)] = results()
-    assert state == "unchanged"
-    assert moved != address
+    moved = report_of("check -o out/specsym.sarif -o -", 0)["functions"][0]["findings"][0]["transmit"]
+    assert moved["address"] != address
+    assert results() == []
 
     build(TABLES + ADD + lookup(SECOND, FIRST))
     specsym("check", 1)

@@ -40,7 +40,7 @@ def test_the_log_meets_the_official_schema(baselined):
 def test_the_log_meets_githubs_requirements():
     run = run_of(varied())
     rules = run["tool"]["driver"]["rules"]
-    assert len({rule["id"] for rule in rules}) == 6 * 5
+    assert len({rule["id"] for rule in rules}) == 6 * 5 + 1
     for rule in rules:
         assert 0 < len(rule["shortDescription"]["text"]) <= 1024
         assert 0 < len(rule["fullDescription"]["text"]) <= 1024
@@ -62,7 +62,7 @@ def test_a_result_stands_on_the_transmit_and_flows_from_the_branch():
 
 
 @pytest.mark.parametrize(
-    "finding", [stripped(gadget()), gadget(transmit=replace(gadget().transmit, file="/usr/include/x.h"))]
+    "finding", [stripped(gadget()), gadget(transmit=replace(gadget().transmit, file="/opt/other/x.h"))]
 )
 def test_with_no_source_in_the_repository_a_result_stands_on_the_binary(finding):
     [result] = run_of(report(function(finding, target="out dir/libé.a(x.o)")))["results"]
@@ -73,10 +73,21 @@ def test_with_no_source_in_the_repository_a_result_stands_on_the_binary(finding)
     assert result["partialFingerprints"]["primaryLocationLineHash"]
 
 
-def test_baseline_states(baselined):
-    old, *new = run_of(baselined)["results"]
-    assert (old["baselineState"], old["suppressions"][0]["justification"]) == ("unchanged", "public data")
-    assert {result["baselineState"] for result in new} == {"new"}
+def test_an_accepted_finding_is_no_result_as_github_would_open_an_alert(baselined):
+    run = run_of(baselined)
+    [accepted] = baselined.baseline.accepted
+    assert [result["baselineState"] for result in run["results"]] == ["new"] * 4
+    assert accepted.id not in json.dumps(run["results"])
+    [note] = [n for n in run["invocations"][0]["toolExecutionNotifications"] if "properties" in n]
+    assert (note["properties"]["specsymId"], location_of(note)) == (accepted.id, ("src/lookup.c", 14))
+    assert "public data" in note["message"]["text"]
+
+
+def test_braces_are_doubled():
+    finding = gadget(source=replace(gadget().source, text="if (ok) { f({0}); }"))
+    [result] = run_of(report(function(finding)))["results"]
+    first = result["codeFlows"][0]["threadFlows"][0]["locations"][0]["location"]
+    assert first["message"]["text"].format() == "mispredicted: if (ok) { f({0}); }"
 
 
 def test_an_unknown_is_a_notification():

@@ -27,7 +27,7 @@ def test_a_finding_reads_like_a_diagnostic():
         "  2 reads secret  src/lookup.c:13  value = table[index];",
         "  3 transmits     src/lookup.c:14  return lines[value * 64];     3 instructions after 1",
         "  witness  index = 0x20; secret 0x00 loads lines+0x0, secret 0x01 loads lines+0x40 (replayed)",
-        "  fix      clamp the index, or put a barrier after line 12",
+        "  fix      clamp the index, or put a barrier after src/lookup.c:12",
     ]
 
 
@@ -109,8 +109,8 @@ class Tags(HTMLParser):
 def test_markdown_keeps_a_targets_text_as_text():
     tags = Tags(render(hostile(), "markdown")).names
     assert set(tags) == {"h2", "h3", "p", "code", "table", "thead", "tbody", "tr", "th", "td"}
-    # Every cell of the finding, the reason and the assumption is whole, and the model too.
-    assert tags.count("code") == 6 + 3 + 2 + 1
+    # Every cell of the finding, its fix, the reason and the assumption is whole, and the model too.
+    assert tags.count("code") == 6 + 2 + 3 + 2 + 1
 
 
 def test_markdown_says_how_many_rows_it_leaves_out():

@@ -68,8 +68,11 @@ class DebugInfo:
             for scope in reversed(unit.scopes_at(address)):
                 if scope.tag == "DW_TAG_inlined_subroutine":
                     file = number(scope, "DW_AT_call_file")
-                    shown = self._sources.shown(files[file]) if file in files else None
-                    calls.append(InlinedCall(name_of(scope), shown, number(scope, "DW_AT_call_line") or None))
+                    call = InlinedCall(name_of(scope), None, number(scope, "DW_AT_call_line") or None)
+                    if file in files:
+                        text = self._sources.text(files[file], call.line or 0)
+                        call = replace(call, file=self._sources.shown(files[file]), text=text)
+                    calls.append(call)
             return replace(place, inlined=tuple(calls))
         return place
 

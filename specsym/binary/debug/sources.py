@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -16,11 +17,21 @@ _SOURCE = re.compile(
 )
 
 
+def has_source_suffix(path: str | Path) -> bool:
+    return _SOURCE.fullmatch(Path(path).suffix) is not None
+
+
+def project_root() -> Path:
+    """The repository that holds the working directory, or with none that directory."""
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+
+
 class Sources:
+    """Reads wherever it is told to, as finding ids need. `Quoting` decides what a report may show."""
+
     def __init__(self) -> None:
-        here = Path.cwd()
-        repository = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), None)
-        self._roots = [repository, here] if repository else [here]
+        self._roots = [project_root(), Path.cwd()]
         self._lines = cache(self._read)
 
     def shown(self, path: str) -> str:
@@ -36,12 +47,13 @@ class Sources:
         lines = self._lines(path)
         return lines[line - 1].strip()[: limits.SOURCE_LINE_CHARACTERS] if 0 < line <= len(lines) else None
 
+    def file(self, path: str) -> Path | None:
+        """The file that `text` reads, with links followed."""
+        candidates = (Path(os.path.realpath(root / path)) for root in self._roots if "\0" not in path)
+        return next(filter(os.path.isfile, filter(has_source_suffix, candidates)), None)
+
     def _read(self, path: str) -> list[str]:
-        for root in self._roots:
-            real = os.path.realpath(root / path)
-            if _SOURCE.fullmatch(Path(real).suffix):
-                try:
-                    return read_file(real, limits.SOURCE_BYTES).decode("utf-8-sig", "replace").split("\n")
-                except TargetError:
-                    continue
+        if real := self.file(path):
+            with suppress(TargetError):
+                return read_file(str(real), limits.SOURCE_BYTES).decode("utf-8-sig", "replace").split("\n")
         return []
