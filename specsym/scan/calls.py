@@ -1,20 +1,26 @@
 """What a call does to its caller's state: by the callee's summary, by a library's effect, or unknown."""
 
+import re
 from typing import Final
 
 from specsym.binary.flow import Block
 from specsym.binary.flow.noreturn import never_returns
+from specsym.binary.linking import TLS_DESCRIPTOR
 from specsym.machine.shapes import Shape
 from specsym.machine.terms import Value
+from specsym.machine.values import plain
 from specsym.scan.callsite import CallSite
 from specsym.scan.domain import UNBOUNDED
-from specsym.scan.effects import Effect, Returns
 from specsym.scan.frame import Frame
 from specsym.scan.library import LibraryCalls
 from specsym.scan.record import Outcome, Summary
-from specsym.scan.sources import Sources
+from specsym.scan.sources import NamedCall, Sources
 
 _INDIRECT_THUNK: Final = "__x86_indirect_thunk_"
+_SET_JUMP: Final = re.compile(r"_{0,2}(sig)?setjmp")
+_LONG_JUMP: Final = re.compile(r"_{0,2}(sig)?longjmp(_chk)?")
+_THREAD_LOCAL: Final = ("__tls_get_addr", "___tls_get_addr", TLS_DESCRIPTOR)
+_RAISE: Final = "_Unwind_RaiseException"
 
 
 class Calls:
@@ -43,13 +49,18 @@ class Calls:
         named = self._sources.named_effect(name, callee)
         buffers = [self._call.argument(index) for index in named.fills] if named else []
         popped = 0
-        if name is not None:
-            self._library.call(block, name)
+        if name in _THREAD_LOCAL:
+            self._thread_local(name)
+        elif (resolver := self._sources.resolver_of(name)) is not None:
+            self._through_pointer(self._call.word(record.result(resolver, convention.result)))
+        elif name is not None:
+            self._outside(block, name)
         elif callee is not None:
             popped = self._own(callee, block.end)
         else:
             self._through_pointer(target)
         if named:
+            record.named_callers.add(self._trace.function)
             self._supply_named(named, buffers, name or self._sources.name_of(callee or 0))
         slot = convention.stack_pointer
         registers[slot] = self._frame.values.offset(registers[slot], convention.stack_arguments + popped)
@@ -61,17 +72,43 @@ class Calls:
     def commit(self) -> None:
         self._call.commit(self._sources.dispatcher)
 
+    def enter_landing_pad(self) -> None:
+        """The unwinder hands it what was thrown, and which handler matches."""
+        call = self._call
+        thrown = call.read("thrown", call.shared(_RAISE), self._arch.word)
+        call.leave(call.mixed([thrown, call.shared("exception")]))
+
+    def _outside(self, block: Block, name: str) -> None:
+        call, frame, word = self._call, self._frame, self._arch.word
+        if _SET_JUMP.fullmatch(name):
+            # It may return again, after any later store to the frame.
+            self._trace.ordered, frame.lowest_escaped = False, self._trace.stack.start
+            call.leave(call.read("jump", call.shared("longjmp"), word))
+        elif _LONG_JUMP.fullmatch(name):
+            call.fill("jump", call.shared("longjmp"), word, frame.handed_on(call.argument(1), frame.reached))
+        else:
+            if name == _RAISE:
+                call.fill("thrown", call.shared(_RAISE), word, frame.escape(call.argument(0)))
+            self._library.call(block, name)
+
+    def _thread_local(self, name: str) -> None:
+        """The loader leaves an offset from the thread pointer in the second word of the argument."""
+        call, frame, word, result = self._call, self._frame, self._arch.word, self._arch.convention.result
+        pair = call.argument(0) if name == "__tls_get_addr" else call.at(result)
+        offset = frame.read((call.address, "offset"), frame.values.offset(plain(pair), word), word)
+        if name == TLS_DESCRIPTOR:
+            frame.state.registers[result] = offset
+        else:
+            call.leave(frame.values.add(self._record.image.thread_pointer, offset))
+
     def _own(self, callee: int, return_address: int) -> int:
-        record, registers = self._record, self._frame.state.registers
+        call, record, registers = self._call, self._record, self._frame.state.registers
         summary = record.summaries.get(callee)
-        for location in record.arguments if summary is None else summary.parameters:
-            self._call.hand_over(location, self._call.at(location), record.parameter(callee, location))
         if summary is None:  # It is recursive.
-            node, new = self._call.made("result")
-            if new:
-                record.memory.link(record.result(callee, self._arch.convention.result), node)
-            self._call.leave(self._call.word(node))
+            self._through_pointer(callee)
             return 0
+        for location in summary.parameters:
+            call.hand_over(location, call.at(location), record.parameter(callee, location))
         self._apply(summary, registers)
         for slot in summary.return_address_in:
             registers[slot] = return_address
@@ -79,19 +116,19 @@ class Calls:
 
     def _apply(self, summary: Summary, registers: list[Value]) -> None:
         results = [(slot, self._outcome(slot, outcome)) for slot, outcome in summary.results.items()]
-        for slot in self._arch.convention.clobbered:
-            if slot not in summary.kept:
-                registers[slot] = self._frame.blank[slot]
+        for slot in summary.changed:
+            registers[slot] = self._frame.blank[slot]
         for slot, value in results:
             registers[slot] = value
 
     def _outcome(self, slot: int, outcome: Outcome) -> Value:
         if outcome.shape.fixed:
             return outcome.shape.low
-        domain = self._domain
-        node, new = self._call.made(slot)
-        if new:
-            self._record.memory.link(outcome.own, node)
+        domain, node = self._domain, outcome.own
+        if slot == self._arch.convention.result:  # The others mostly hold what the caller never reads.
+            node, new = self._call.made(slot)
+            if new:
+                self._record.memory.link(outcome.own, node)
         own = self._call.word(node)
         inputs, foreign = own.inputs, own.foreign | (self._call.fresh().foreign if outcome.fresh else 0)
         for location in outcome.depends_on:
@@ -103,13 +140,21 @@ class Calls:
     def _through_pointer(self, target: Value | None) -> None:
         call = self._call
         function = self._domain.any_word if target is None else self._frame.word(target)
-        call.leave(call.call_through(None, function, {at: call.at(at) for at in self._record.arguments}))
+        if function.fixed and not function.low:  # A weak symbol that nothing defines.
+            call.leave(self._domain.any_word)
+        else:
+            call.leave(*call.call_through(None, function, call.everything()))
 
-    def _supply_named(self, effect: Effect, buffers: list[Shape], name: str) -> None:
+    def _supply_named(self, effect: NamedCall, buffers: list[Shape], name: str) -> None:
         description = f"{name}()"
         for index, buffer in zip(effect.fills, buffers, strict=True):
             self._call.fill(("named", index), buffer, UNBOUNDED, self._call.bytes(description))
-        if effect.returns is Returns.INPUT:
+        if effect.returns_input:
             text = self._call.pointer(self._call.new_object("named", self._call.input(description)))
             result = self._domain.labelled(text, self._call.bytes(description).inputs, text.foreign)
-            self._frame.state.registers[self._arch.convention.result] = result
+            registers, convention = self._frame.state.registers, self._arch.convention
+            registers[convention.result] = result
+            for slot in (*convention.further_results, *convention.extended_results):
+                bits = self._arch.registers[slot].bits
+                inputs = result.inputs | self._domain.shape(registers[slot], bits).inputs
+                registers[slot] = self._domain.anything(bits, 0, inputs, result.foreign)

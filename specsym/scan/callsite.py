@@ -1,21 +1,17 @@
 """The call that a function is making: its arguments, its results and the memory that it can reach."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Final
 
 from specsym.machine.shapes import Shape
 from specsym.machine.terms import Value
-from specsym.scan.dispatch import Dispatcher
+from specsym.scan.dispatch import Dispatcher, IndirectCall
 from specsym.scan.domain import UNBOUNDED, Pointer
 from specsym.scan.frame import Frame
 from specsym.scan.graph import Node, Role, Trust
-from specsym.scan.record import ON_STACK
+from specsym.scan.passing import CONTROL, FURTHER, ON_STACK, STACK_WORDS
 
-
-class _Indirect(NamedTuple):
-    target: Node
-    arguments: dict[int, Node]
-    result: Node
+_WIDEST_PADDING: Final = 16
 
 
 class CallSite:
@@ -28,25 +24,62 @@ class CallSite:
         self.trace = frame.trace
         self.domain = frame.domain
         self.record = frame.trace.record
-        self.arch = frame.trace.image.arch
+        self.arch = frame.trace.record.image.arch
         self.slots = {register.name: slot for slot, register in enumerate(self.arch.registers)}
-        self._indirect: dict[tuple[int, object], _Indirect] = {}
+        self._indirect: dict[tuple[int, object], IndirectCall] = {}
 
     def at(self, location: int) -> Shape:
-        frame, convention = self.frame, self.arch.convention
+        frame = self.frame
+        if location == CONTROL:
+            return self.domain.anything(self.arch.bits, 0, frame.reached)
+        if location == FURTHER:
+            return self._further()
         if location < ON_STACK:
-            return frame.word(frame.state.registers[location])
-        top = frame.state.registers[convention.stack_pointer]
-        address = frame.values.offset(top, convention.stack_arguments + location - ON_STACK)
+            return self.domain.shape(frame.state.registers[location], self.arch.registers[location].bits)
+        address = self._stack_argument(location - ON_STACK)
         return frame.word(frame.read((self.address, location), address, self.arch.word))
+
+    def _stack_argument(self, offset: int) -> Value:
+        convention = self.arch.convention
+        top = self.frame.state.registers[convention.stack_pointer]
+        return self.frame.values.offset(top, convention.stack_arguments + offset)
+
+    def _further(self) -> Shape:
+        """Nothing says how many there are, so they go on for as long as the stack has been written."""
+        frame, trace, domain = self.frame, self.trace, self.domain
+        first, start = self._stack_argument(0), self._stack_argument(STACK_WORDS * self.arch.word)
+        found = []
+        if not isinstance(start, int) or frame.lowest_escaped <= start:
+            # A long structure is copied there through a pointer.
+            found.append(self.word(trace.read((self.address, FURTHER), frame.word(start), UNBOUNDED)))
+        if isinstance(start, int):
+            if first == trace.top:  # A tail call.
+                found.append(self.word(self.record.parameter(trace.function, FURTHER)))
+            for address, (size, value) in frame.state.memory.fixed.overlapping(start, trace.stack.stop):
+                if address > start + _WIDEST_PADDING:
+                    break
+                start = address + size
+                found.append(domain.shape(value, 8 * size))
+        return self.mixed(found)
+
+    def mixed(self, values: Iterable[Shape]) -> Shape:
+        """A word that may be made of any of them."""
+        inputs = foreign = 0
+        for value in values:
+            inputs, foreign = inputs | value.inputs, foreign | value.foreign
+        return self.domain.anything(self.arch.bits, 0, inputs, foreign)
 
     def argument(self, index: int) -> Shape:
         """Counting integers and pointers from 0."""
-        return self.at(self.record.arguments[index])
+        arguments = self.record.passing.arguments
+        return self.at(arguments[index] if index < len(arguments) else FURTHER)
 
     def rest(self, first: int) -> list[Shape]:
         """Whatever may be an integer or a pointer among the arguments from that one on."""
-        return [self.at(location) for location in self.record.arguments[first:]]
+        in_registers = self.arch.convention.arguments
+        if any(self.frame.state.registers[slot] is self.frame.blank[slot] for slot in in_registers):
+            return [self.at(slot) for slot in in_registers[first:]]
+        return [self.at(location) for location in (*self.record.passing.arguments[first:], FURTHER)]
 
     def floats(self) -> int:
         """The inputs of whatever may be a floating-point argument."""
@@ -93,37 +126,66 @@ class CallSite:
         self, purpose: object, buffer: Shape, size: int = UNBOUNDED, length: Shape | None = None
     ) -> Shape:
         """What the callee finds in up to `size` bytes. `length` is the argument that says how many."""
-        return self.word(self.trace.read((self.address, ("reads", purpose)), self.frame.escape(buffer), size))
+        address, size = self._extent(buffer, size, length)
+        return self.word(self.trace.read((self.address, ("reads", purpose)), address, size))
 
     def fill(
         self, purpose: object, buffer: Shape, size: int, value: Shape, length: Shape | None = None
     ) -> None:
-        self.trace.write((self.address, ("fills", purpose)), self.frame.escape(buffer), size, value)
+        address, size = self._extent(buffer, size, length)
+        self.trace.write((self.address, ("fills", purpose)), address, size, value)
 
-    def leave(self, result: Value) -> None:
+    def _extent(self, buffer: Shape, size: int, length: Shape | None) -> tuple[Shape, int]:
+        """A length that varies steers the access as an index does."""
+        domain, word = self.domain, self.arch.word
+        self.frame.escape(buffer)
+        if length is None or not length.inputs or size <= word:
+            return buffer, size
+        moved = domain.moved(buffer.foreign, 0, UNBOUNDED if size >= UNBOUNDED else size - word)
+        return domain.anything(self.arch.bits, 0, buffer.inputs | length.inputs, moved), word
+
+    def leave(self, result: Value, further: Shape | None = None) -> None:
         """Returns from a callee that has no summary. The result may be of any type."""
-        frame, registers = self.frame, self.frame.state.registers
-        for slot in self.arch.convention.clobbered:
+        frame, registers, convention = self.frame, self.frame.state.registers, self.arch.convention
+        for slot in convention.clobbered:
             registers[slot] = frame.blank[slot]
-        registers[self.arch.convention.result] = result
+        registers[convention.result] = result
+        slots: Iterable[int] = self.record.passing.further_results
+        if further is None:
+            slots = (*convention.further_results, *convention.extended_results)
+            further = self.domain.anything(self.arch.bits, 0, frame.word(result).inputs)
+        if further.inputs:
+            for slot in slots:
+                bits = self.arch.registers[slot].bits
+                registers[slot] = self.domain.anything(bits, 0, further.inputs, further.foreign)
 
     def hand_over(self, purpose: object, value: Shape, node: Node) -> None:
-        self.trace.flow((self.address, purpose), self.frame.handed_on(value), node)
+        self.trace.flow((self.address, purpose), self.frame.handed_on(value, self.frame.control), node)
 
     def call_back(self, purpose: object, function: Shape, arguments: Sequence[Shape]) -> Shape:
         """The callee calls `function`, now or later. Gives what that returns."""
-        return self.call_through(purpose, function, dict(zip(self.record.arguments, arguments, strict=False)))
+        placed = dict(zip(self.record.passing.arguments, arguments, strict=False))
+        return self.call_through(purpose, function, placed | {CONTROL: self.at(CONTROL)})[0]
 
-    def call_through(self, purpose: object, function: Shape, arguments: dict[int, Shape]) -> Shape:
+    def call_through(
+        self, purpose: object, function: Shape, arguments: dict[int, Shape]
+    ) -> tuple[Shape, Shape]:
+        """Gives the first word of the result, and all its others. The call itself has no `purpose`."""
         target, _ = self.made(("target", purpose), Role.LINK)
-        result, _ = self.made(("result", purpose))
+        result, further = (self.made((part, purpose))[0] for part in ("result", "further results"))
         self.trace.flow((self.address, ("target", purpose)), function, target)
-        call = self._indirect.setdefault((self.address, purpose), _Indirect(target, {}, result))
+        call = IndirectCall(self.address, target, {}, result, further, by_library=purpose is not None)
+        call = self._indirect.setdefault((self.address, purpose), call)
         for location, value in arguments.items():
             call.arguments[location], _ = self.made(("argument", purpose, location), Role.LINK)
             self.hand_over((purpose, location), value, call.arguments[location])
-        return self.word(result)
+        return self.word(result), self.word(further)
+
+    def everything(self) -> dict[int, Shape]:
+        """All that may be an argument of a function of unknown type."""
+        blank, found = self.frame.blank, {at: self.at(at) for at in self.record.passing.everywhere}
+        return {at: value for at, value in found.items() if not 0 <= at < ON_STACK or value is not blank[at]}
 
     def commit(self, dispatcher: Dispatcher) -> None:
-        for (site, purpose), call in self._indirect.items():
-            dispatcher.connect(site, *call, by_library=purpose is not None)
+        for call in self._indirect.values():
+            dispatcher.connect(call)

@@ -2,13 +2,20 @@
 
 from collections import defaultdict
 from functools import cached_property
-from typing import Final
+from typing import Final, NamedTuple
 
 import networkx
 
 from specsym.binary.flow import Block, Exit, Function, Program
 
 _EXIT: Final = -1
+
+
+class Join(NamedTuple):
+    deciders: list[int]
+    """The blocks whose last instruction decides by which way it is entered, or how often a loop runs."""
+    body: set[int]
+    """The blocks on those ways."""
 
 
 def following(block: Block) -> tuple[int, ...]:
@@ -46,21 +53,19 @@ class ControlFlow:
         self.successors[address] = sorted(found, key=lambda each: (blocks[each].loop_depth, -each))
         return self.successors[address]
 
-    def deciders(self) -> dict[tuple[int, bool], list[int]]:
-        """The blocks whose last instruction decides by which way a join is entered.
-
-        The key is the join, and whether the ways are those that lead back to it. There, the question is how
-        often the loop runs.
-        """
+    def joins(self) -> dict[tuple[int, bool], Join]:
+        """The key is a block, and whether the ways to it are those that lead back."""
         found = {}
         for join in self.order:
             ways, rank = self.predecessors[join], self.rank[join]
             if len(onward := [way for way in ways if self.rank[way] < rank]) > 1:
                 # An earlier branch, or one of an enclosing loop, only decides whether the join runs at all.
-                between = self.order[self.rank[self._dominators[join]] : rank]
-                found[join, False] = self._steering(onward, set(between))
+                top = self.rank[self._dominators[join]]
+                deciders = self._steering(onward, set(self.order[top:rank]))
+                found[join, False] = Join(deciders, self._between(onward, top))
             if back := [way for way in ways if self.rank[way] >= rank]:
-                found[join, True] = self._steering(back, self._loop(join, back))
+                body = self._between(back, rank) | {join}
+                found[join, True] = Join(self._steering(back, body), body)
         return found
 
     def _steering(self, ways: list[int], among: set[int]) -> list[int]:
@@ -72,10 +77,11 @@ class ControlFlow:
             pending += further
         return sorted(found)
 
-    def _loop(self, head: int, latches: list[int]) -> set[int]:
-        body, pending = {head}, latches[:]
+    def _between(self, ways: list[int], top: int) -> set[int]:
+        """The blocks that lead to the ways, after the block of rank `top`."""
+        body, pending = set(), ways[:]
         while pending:
-            if (block := pending.pop()) not in body and self.rank[block] > self.rank[head]:
+            if (block := pending.pop()) not in body and self.rank[block] > top:
                 body.add(block)
                 pending += self.predecessors[block]
         return body

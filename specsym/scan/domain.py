@@ -19,6 +19,7 @@ UNBOUNDED: Final = 1 << 24
 """The span of an index that has no useful bound."""
 DRIFTING: Final = UNBOUNDED + 1
 """The span of a pointer that a loop moves. Moving it again changes nothing, so the loop settles."""
+_PACKING: Final = ("concat", "extract", "zext")
 
 
 class Pointer(NamedTuple):
@@ -85,11 +86,16 @@ class ScanDomain(Domain):
 
     def symbol(self, node: Node, bits: int) -> Shape:
         """The value of a node."""
-        foreign = self.pointer_bit(Pointer(node)) if bits == self.word_bits else 0
+        foreign = self.pointer_bit(Pointer(node)) if bits >= self.word_bits else 0
         return self.anything(bits, 0, self.input_bit(node), foreign)
 
     def labelled(self, shape: Shape, inputs: int, foreign: int) -> Shape:
         return self.make(shape.bits, shape.low, shape.high, shape.known, shape.unknown, 0, inputs, foreign)
+
+    def distinct(self, bits: int) -> Shape:
+        """Any value, in a shape that no computation yields. So it shows that a register was left alone."""
+        mask = (1 << bits) - 1
+        return Shape(bits, 0, mask, 0, mask, 0, 0, 0, NO_ANCHORS, 0)
 
     def shape(self, value: Value, bits: int) -> Shape:
         if not isinstance(value, int) or bits != self.word_bits:
@@ -108,6 +114,14 @@ class ScanDomain(Domain):
             return joined
         return self.labelled(joined, joined.inputs | self.choice, joined.foreign)
 
+    def chosen(self, shape: Shape, choice: int) -> Shape:
+        """Two ways may give one shape to different numbers. Equal pointers are the same value."""
+        if shape.fixed or not choice & ~shape.inputs:
+            return shape
+        if shape.foreign and not any(pointer.span for pointer in self.pointers(shape.foreign)):
+            return shape
+        return self.labelled(shape, shape.inputs | choice, shape.foreign)
+
     def absorbs(self, a: Shape, b: Shape) -> bool:
         return not self.choice & ~a.inputs and a.includes(b)
 
@@ -116,6 +130,8 @@ class ScanDomain(Domain):
         name = operation.name
         if name == "and" and self._confines(shape, *operands):
             return self.labelled(shape, ((shape.inputs | shape.inputs >> 1) & self._plain) << 1, 0)
+        if name in _PACKING and shape.bits >= self.word_bits and not shape.fixed:
+            return self.labelled(shape, shape.inputs, self._packed(operation, operands))
         if name not in ("add", "sub", "ult") or operation.operand_bits[0] != self.word_bits:
             return shape
         a, b = (self.shape(operand, self.word_bits) for operand in operands)
@@ -125,6 +141,13 @@ class ScanDomain(Domain):
             return shape
         foreign = self._sum(a, b) if name == "add" else self._difference(a, b)
         return self.labelled(shape, shape.inputs, foreign)
+
+    def _packed(self, operation: Operation, operands: tuple[int | Shape, ...]) -> int:
+        """A vector's lane may hold two pointers of 32 bits."""
+        foreign = 0
+        for operand in map(self.shape, operands, operation.operand_bits):
+            foreign |= operand.foreign
+        return foreign
 
     def _confines(self, result: Shape, a: int | Shape, b: int | Shape) -> bool:
         """Whether an `and` is a mask. A constant may only align, and so may a variable beside a pointer."""

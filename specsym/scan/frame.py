@@ -15,50 +15,58 @@ from specsym.machine.state import State
 from specsym.machine.terms import Value
 from specsym.machine.values import Values
 from specsym.scan.domain import ScanValues
-from specsym.scan.record import ON_STACK
+from specsym.scan.passing import CONTROL, ON_STACK
 from specsym.scan.trace import Key, Trace
 
 
 class _EntryStack(InitialMemory):
     """The stack arguments, and nothing else that is known."""
 
-    def __init__(self, trace: Trace, function: int) -> None:
-        self.image, self.domain = trace.image, trace.domain
-        self._trace, self._function = trace, function
+    def __init__(self, trace: Trace) -> None:
+        self.image, self.domain = trace.record.image, trace.domain
+        self._trace = trace
 
     def fixed(self, values: Values, address: int, size: int, reader: int) -> Value:
         trace, offset = self._trace, address - self._trace.top
         if offset < 0:
             return self.domain.anything(8 * size)
         location = ON_STACK + offset - offset % self.image.arch.word
-        return trace.domain.symbol(trace.record.parameter(self._function, location), 8 * size)
+        return trace.domain.symbol(trace.record.parameter(trace.function, location), 8 * size)
 
 
 class Frame:
     """Works on `state`, in which no local below `lowest_escaped` has had its address taken."""
 
-    def __init__(self, trace: Trace, function: int) -> None:
-        record, arch = trace.record, trace.image.arch
+    def __init__(self, trace: Trace) -> None:
+        record, arch, function = trace.record, trace.record.image.arch, trace.function
         self.trace = trace
         self.domain = domain = trace.domain
         self.values = ScanValues(domain, exact=False)
         self.lowest_escaped = trace.stack.stop
         self.control = 0
         """The input that decides whether the current block runs."""
+        self.called = self.reached = domain.input_bit(record.parameter(function, CONTROL))
+        """The input that decides whether the function runs, and the same for the block, at any remove."""
+        self.stored: set[int] = set()
+        """The locals that the current block has written."""
         self._image = record.image
         self._bits = arch.bits
         self._escapes: dict[int, int] = {0: trace.stack.stop}
         self.blank: list[Value] = [
-            domain.anything(register.bits) if register.initial is None else register.initial
+            domain.distinct(register.bits) if register.initial is None else register.initial
             for register in arch.registers
         ]
-        convention, registers = arch.convention, self.blank[:]
-        # A static function may take its arguments in any register that its callers can spare.
-        for slot in arch.unicorn_registers.keys() & convention.clobbered:
-            registers[slot] = domain.symbol(record.parameter(function, slot), arch.bits)
+        """What a callee leaves in the registers that hold no result."""
+        convention, untouched = arch.convention, {bits: domain.distinct(bits) for bits in (16, 32, 64)}
+        registers: list[Value] = [
+            untouched[register.bits] if register.initial is None else register.initial
+            for register in arch.registers
+        ]
+        for slot in record.passing.registers:
+            registers[slot] = domain.symbol(record.parameter(function, slot), arch.registers[slot].bits)
         registers[convention.thread_pointer] = record.image.thread_pointer
         registers[convention.stack_pointer] = entry = trace.top - convention.stack_arguments
-        memory = Memory(_EntryStack(trace, function), Cells(), {}, {})
+        memory = Memory(_EntryStack(trace), Cells(), {}, {})
         if convention.link is None:
             memory.write_fixed(self.values, entry, arch.word, arch.layout.return_address)
         else:
@@ -77,11 +85,11 @@ class Frame:
         self.lowest_escaped = min(self.lowest_escaped, lowest)
         return shape
 
-    def handed_on(self, shape: Shape) -> Shape:
-        """A number that leaves the function also tells which way it went, as no join here will show."""
-        if self.control and not shape.foreign:
-            return self.domain.anything(shape.bits, 0, shape.inputs | self.control)
-        return self.escape(shape)
+    def handed_on(self, shape: Shape, control: int) -> Shape:
+        """A value that leaves the function also tells which way it went, as no join here will show."""
+        if not control or (shape.fixed and shape.foreign):
+            return self.escape(shape)
+        return self.escape(self.domain.anything(shape.bits, 0, shape.inputs | control, shape.foreign))
 
     def load(self, address: Value, site: Site) -> Value:
         return self.read((site.address, site), address, site.size)
@@ -91,7 +99,7 @@ class Frame:
         if type(address) is int:
             if address in trace.stack:
                 return self._read_local(key, address, size)
-            if (filed := self._constant(address, size)) is not None:
+            if (filed := self.constant(address, size)) is not None:
                 return filed
         return domain.symbol(trace.read(key, self.escape(self.word(address)), size), 8 * size)
 
@@ -105,7 +113,7 @@ class Frame:
         other = domain.symbol(self.trace.read_local(key, address, size), 8 * size)
         return domain.anything(8 * size, 0, own.inputs | other.inputs, own.foreign | other.foreign)
 
-    def _constant(self, address: int, size: int) -> int | None:
+    def constant(self, address: int, size: int) -> int | None:
         image = self._image
         segment = image.segment_at(address)
         if segment is None or (segment.writable and not image.is_linkage(address)):
@@ -118,10 +126,11 @@ class Frame:
         if type(address) is int and address in self.trace.stack:
             self.state.memory.write_fixed(self.values, address, size, value)
             self.trace.write_local(key, address, size, value)
-            if address >= self.lowest_escaped and size * 8 == self._bits:
-                self.escape(self.word(value))
+            self.stored.add(address)
+            if address >= self.lowest_escaped and size * 8 >= self._bits:
+                self.escape(self.domain.shape(value, 8 * size))
         else:
-            stored = self.handed_on(self.domain.shape(value, 8 * size))
+            stored = self.handed_on(self.domain.shape(value, 8 * size), self.control | self.reached)
             self.trace.write(key, self.escape(self.word(address)), size, stored)
 
     def touch(self, address: Value, site: Site) -> None:

@@ -2,9 +2,7 @@
 
 import heapq
 from collections.abc import Callable
-from functools import reduce
 from itertools import groupby
-from operator import or_
 from typing import Any, Final
 
 from specsym.arch.flow_base import Kind
@@ -17,10 +15,10 @@ from specsym.machine.blocks import Blocks
 from specsym.machine.state import State
 from specsym.machine.terms import Value
 from specsym.scan.calls import Calls
+from specsym.scan.choices import Choices
 from specsym.scan.control import ControlFlow
 from specsym.scan.frame import Frame, inputs_of
-from specsym.scan.graph import Node, Role
-from specsym.scan.record import Choice, Record
+from specsym.scan.record import Record
 from specsym.scan.sources import Sources
 from specsym.scan.summarising import summarise
 from specsym.scan.trace import Trace
@@ -34,6 +32,7 @@ VISITS_A_BLOCK: Final = 48
 """The effort for a function, on average. Past it, loops are not run again."""
 
 _APART: Final = (Flow.REPEAT, Flow.SYSTEM_CALL, Flow.UNSUPPORTED)
+_CALLS: Final = (Exit.CALL, Exit.INDIRECT_CALL)
 _LONGEST_REPEAT: Final = (1 << 32) - 1
 
 
@@ -42,35 +41,23 @@ class FunctionRun:
         self._record = record
         self._function = function
         self._flow = ControlFlow(record.program, function)
-        self._blocks = self._lifted()
-        self._trace = Trace(record, self._blocks.image, model.cache.line)
-        self._frame = frame = Frame(self._trace, function.address)
+        self._blocks = Blocks(record.image)
+        self._trace = Trace(record, function.address, model.cache.line)
+        self._frame = frame = Frame(self._trace)
         self._calls = Calls(frame, sources)
         self._fences = (Flow.BARRIER, Flow.SYSTEM_CALL, Flow.TRAP) + (
             (Flow.MEMORY_FENCE,) if model.mfence_is_barrier else ()
         )
-        self._deciders = self._flow.deciders() if record.control_dependence else {}
-        self._governors = self._flow.governors if record.control_dependence else {}
-        self._choices: dict[tuple[tuple[int, ...], bool], Node] = {}
+        self._choices = Choices(frame, self._flow)
+        self._value_slots = {*record.image.arch.unicorn_registers, *record.passing.returned}
         self._code: dict[int, list[tuple[Instruction, _Code]]] = {}
         self._edges: dict[tuple[int, int], _Arrival] = {}
         self._heads: dict[int, _Arrival] = {}
-        self._tested: dict[int, int] = {}
         self._returned: dict[int, list[Value]] = {}
         self._namespace: dict[str, Any] = {
             name: getattr(frame, name) for name in ("load", "store", "touch", "environment", "dispatch")
         }
         self._namespace["displace"] = frame.values.add
-
-    def _lifted(self) -> Blocks:
-        """With the registers of x87 and AVX-512 only if need be, since every block copies them."""
-        image, blocks = self._record.image, Blocks(self._record.image)
-        for address in self._flow.order:
-            for each in self._record.program.blocks[address].instructions:
-                lifted = blocks.instruction(each.address)
-                if lifted and lifted.flow is Flow.UNSUPPORTED and image.needs_extension(each.address):
-                    return Blocks(image.extended)
-        return blocks
 
     def run(self) -> None:
         flow, frame, entry = self._flow, self._frame, self._function.address
@@ -84,11 +71,11 @@ class FunctionRun:
             address = flow.order[rank]
             state, frame.lowest_escaped = self._arrival(address)
             frame.state = state.copy()
-            self._run_block(self._record.program.blocks[address])
+            self._run_block(block := self._record.program.blocks[address])
             effort, lowest = effort - 1, min(lowest, frame.lowest_escaped)
             for successor in flow.successors[address]:
                 backward = flow.rank[successor] <= rank
-                if not self._arrive(address, successor, backward) or flow.rank[successor] in queued:
+                if not self._arrive(block, successor, backward) or flow.rank[successor] in queued:
                     continue
                 if backward and effort < 0:
                     unsettled = True
@@ -98,36 +85,45 @@ class FunctionRun:
                     heapq.heappush(queue, (sweep + backward, flow.rank[successor]))
         if unsettled:
             self._record.stops.append(Stop(Cause.LIMIT, "a function's loops did not settle", entry))
-        exits = {branch for block in self._returned for branch in self._governors.get(block, ())}
-        way_out = self._choice(sorted(exits))
-        self._commit_choices()
+        way_out = self._choices.governing(*self._returned)
+        self._choices.commit()
         used = self._trace.commit(lowest)
         self._calls.commit()
         self._record.summaries[entry] = summarise(
-            frame, entry, entered, list(self._returned.values()), way_out, used
+            frame, entered, list(self._returned.values()), way_out, used
         )
 
-    def _arrive(self, origin: int, address: int, backward: bool) -> bool:
+    def _arrive(self, origin: Block, address: int, backward: bool) -> bool:
         """Whether the block has to run again."""
-        arrival = self._frame.state, self._frame.lowest_escaped
+        arrival = self._unwound() if address == origin.landing_pad else self._frame.state
+        new = arrival, self._frame.lowest_escaped
         if address not in self._flow.loop_heads:
-            self._edges[origin, address] = arrival
+            self._edges[origin.address, address] = new
             return True
         if address not in self._heads:
-            self._heads[address] = arrival
+            self._heads[address] = new
             return True
-        choice = self._choice(self._deciders.get((address, backward)), of_rounds=backward)
-        self._heads[address], grew = self._merged(self._heads[address], arrival, choice, widens=True)
-        return grew
+        choice = self._choices.at_join(address, backward)
+        self._heads[address], grew = self._merged(self._heads[address], new, choice, widens=True)
+        return self._choices.label(self._heads[address][0], address, backward) or grew
+
+    def _unwound(self) -> State:
+        returned = self._frame.state
+        self._frame.state = returned.copy()
+        self._calls.enter_landing_pad()
+        unwound, self._frame.state = self._frame.state, returned
+        return unwound
 
     def _arrival(self, address: int) -> _Arrival:
         if address in self._heads:
             return self._heads[address]
         ways = [(origin, address) for origin in self._flow.predecessors[address]]
         arrival, *others = [self._edges[way] for way in ways if way in self._edges]
-        choice = self._choice(self._deciders.get((address, False)))
+        choice = self._choices.at_join(address, False)
         for other in others:
             arrival, _ = self._merged(arrival, other, choice, widens=False)
+        if others:
+            self._choices.label(arrival[0], address, False)
         return arrival
 
     def _merged(self, old: _Arrival, new: _Arrival, choice: int, *, widens: bool) -> tuple[_Arrival, bool]:
@@ -138,29 +134,13 @@ class FunctionRun:
         domain.choice = 0
         return (merge.result, min(old[1], new[1])), merge.grew or new[1] < old[1]
 
-    def _choice(self, deciders: list[int] | None, *, of_rounds: bool = False) -> int:
-        """The input that stands for the outcomes of these blocks' branches."""
-        if not deciders:
-            return 0
-        key = tuple(deciders), of_rounds
-        if key not in self._choices:
-            self._choices[key] = self._record.graph.node(Role.CHOICE, self._site(deciders[0]))
-        return self._trace.domain.input_bit(self._choices[key])
-
-    def _site(self, block: int) -> int:
-        return self._record.program.blocks[block].last.address
-
-    def _commit_choices(self) -> None:
-        for (deciders, of_rounds), node in self._choices.items():
-            self._record.choices[node] = Choice(list(map(self._site, deciders)), of_rounds)
-            tested = reduce(or_, (self._tested.get(decider, 0) for decider in deciders))
-            self._trace.flow((0, deciders), self._trace.domain.anything(1, 0, tested), node)
-
     def _run_block(self, block: Block) -> None:
         if block.address not in self._code:
             self._code[block.address] = self._compile(block)
         self._record.clock.tick(len(block.instructions))
-        self._frame.control = self._choice(self._governors.get(block.address))
+        self._frame.control = self._choices.governing(block.address)
+        self._frame.reached = self._choices.reaching(block.address)
+        self._frame.stored = self._choices.written[block.address]
         registers, site = self._frame.state.registers, block.last.address
         target: Value | None = None
         condition: Value | None = None
@@ -174,12 +154,12 @@ class FunctionRun:
                 self._calls.system_call(last.address)
         if block.exit is Exit.BRANCH and condition is not None:
             self._trace.decide(site, inputs_of(condition))
-            self._tested[block.address] = self._trace.branches[site] = inputs_of(condition, *compared)
+            self._choices.tested[block.address] = self._trace.branches[site] = inputs_of(condition, *compared)
         elif target is not None and block.exit is not Exit.RETURN:
             self._trace.decide(site, inputs_of(target))
-            self._tested[block.address] = inputs_of(target)
+            self._choices.tested[block.address] = inputs_of(target)
 
-        if block.exit in (Exit.CALL, Exit.INDIRECT_CALL):
+        if block.exit in _CALLS:
             self._calls.call(block, target)
         elif block.exit is Exit.RETURN:
             self._returned[block.address] = registers
@@ -208,6 +188,9 @@ class FunctionRun:
         lifted = [found for address in own if (found := self._blocks.instruction(address))]
         if fences := [each.address for each in lifted if each.flow in self._fences]:
             self._record.barriers[block.address] = fences
+        written = {slot for each in lifted for slot, _ in each.writes}
+        written.update([self._record.image.arch.convention.result] if block.exit in _CALLS else [])
+        self._choices.written[block.address] = written & self._value_slots
         runs = groupby(lifted, lambda each: each.address if each.flow in _APART else None)
         pieces = []
         for run in (list(group) for _, group in runs):

@@ -16,6 +16,8 @@ class Role(IntEnum):
     STORE = auto()
     CHOICE = auto()
     """A value that a branch chooses: control dependence."""
+    REACHED = auto()
+    """Whether a block runs at all."""
     CELL = auto()
     """A few bytes of memory."""
     BUFFER = auto()

@@ -41,7 +41,9 @@ class LibraryCalls:
             return
         if fetch := _GET_USER.fullmatch(name):
             value = self._call.word(self._call.input("get_user()"))
-            registers[self._record.result_slots[1]] = self._domain.within(value, 0, 256 ** int(fetch[1]) - 1)
+            registers[self._record.passing.second_result] = self._domain.within(
+                value, 0, 256 ** int(fetch[1]) - 1
+            )
             registers[self._arch.convention.result] = value
             return
         if name == "__libc_start_main":

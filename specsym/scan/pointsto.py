@@ -15,6 +15,7 @@ from specsym.scan.graph import FlowGraph, Node, Role
 
 _MOST_TARGETS: Final = 24
 _LARGEST_TABLE: Final = 1 << 14
+_LONGEST_RECORD: Final = 512
 _WIDEST_CELL: Final = 8
 _WIDEST_WILD_FIELD: Final = 16
 
@@ -60,6 +61,7 @@ class PointsTo:
         self._pending: deque[tuple[Node, Object]] = deque()
         self._opened: deque[tuple[Area, int, int, Cell, bool]] = deque()
         self._constants: dict[int, Node | None] = {}
+        self._has_solved = False
 
     def root(self, target: Object) -> Node:
         """A node that points to the object."""
@@ -83,7 +85,11 @@ class PointsTo:
         image = self._image
         if address <= 0xFFFF or (segment := image.segment_at(address)) is None:
             return None
-        if segment.writable or segment.executable or any(self._filed_pointers(address, address + 64)):
+        if (
+            segment.writable
+            or segment.executable
+            or any(self._filed_pointers(address, address + _LONGEST_RECORD))
+        ):
             return Object(self.globals, address)
         return self.constant
 
@@ -129,11 +135,13 @@ class PointsTo:
             self.move(Pointer(maker), user)
 
     def watch(self, node: Node, watcher: Watcher) -> None:
-        """Before `solve`."""
         self._watchers.setdefault(node, []).append(watcher)
+        if self._has_solved:
+            for target, reach in list(self.targets.get(node, {}).items()):
+                watcher(target, *reach)
 
     def access(self, pointer: Pointer, size: int, node: Node, *, writes: bool) -> None:
-        """The node is written to, or read from, `size` bytes there. Before `solve`."""
+        """The node is written to, or read from, `size` bytes there."""
 
         def reached(target: Object, offset: int, span: int) -> None:
             if target is not self.constant:
@@ -163,7 +171,7 @@ class PointsTo:
             self.link(cell, node)
 
     def solve(self) -> None:
-        pending = self._pending
+        pending, self._has_solved = self._pending, True
         while pending or self._opened or self._newly_escaped:
             while self._newly_escaped:
                 self._open_object(self._newly_escaped.popleft())

@@ -37,7 +37,7 @@ def scan_image(
     named = NamedSources()
     for spec in request.sources:
         named.add(image, spec)
-    record = Record(image, program or recover(image), request.control_dependence, clock)
+    record = Record(image.extended, program or recover(image), request.control_dependence, clock)
     sources = Sources(record, named)
     for function in _callees_first(record.program):
         if sources.library_name(function.address) is None:

@@ -1,7 +1,7 @@
 """What the scan has learnt of the whole program so far."""
 
 from dataclasses import dataclass, field
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 from specsym.binary.flow import Program
 from specsym.binary.image import Image
@@ -12,11 +12,8 @@ from specsym.machine.shapes import Shape
 from specsym.scan.areas import Area
 from specsym.scan.domain import UNBOUNDED, Pointer
 from specsym.scan.graph import FlowGraph, Node, Role
+from specsym.scan.passing import Passing
 from specsym.scan.pointsto import Object, PointsTo
-
-ON_STACK: Final = 1 << 12
-"""A parameter's location is its register's slot, or this plus its offset among the stack arguments."""
-MOST_ARGUMENTS: Final = 8
 
 
 class Access(NamedTuple):
@@ -59,8 +56,8 @@ class Outcome(NamedTuple):
 class Summary:
     parameters: list[int]
     """Those whose values the function's body uses."""
-    kept: set[int]
-    """The registers that the convention lets it change, and that it does not."""
+    changed: list[int]
+    """The registers that the convention lets it change, and that it does."""
     results: dict[int, Outcome]
     return_address_in: list[int]
     """The registers in which it leaves its own return address, as i386's PIC thunks do."""
@@ -71,6 +68,7 @@ class Summary:
 @dataclass
 class Record:
     image: Image
+    """With the extended registers, so that every function has the same slots."""
     program: Program
     control_dependence: bool
     clock: Clock
@@ -92,19 +90,19 @@ class Record:
     """For the address of a local, the bytes from there to the end of its frame."""
     callees: dict[int, set[int]] = field(default_factory=dict)
     """The known targets of each indirect call or jump to a function."""
+    open_calls: set[int] = field(default_factory=set)
+    """Those that may also reach any other function that a pointer leads to."""
+    callbacks: set[int] = field(default_factory=set)
+    """The functions that a library is given to call."""
     barriers: dict[int, list[int]] = field(default_factory=dict)
     """For each block, the instructions that end a window."""
+    named_callers: set[int] = field(default_factory=set)
+    """The functions with a call that `--source` names."""
     stops: list[Stop] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.memory = PointsTo(self.image, self.graph)
-        arch = self.image.arch
-        names = [register.name for register in arch.registers]
-        second = next(names.index(name) for name in ("rdx", "edx", "x1") if name in names)
-        self.result_slots = (arch.convention.result, second)
-        stacked = (ON_STACK + index * arch.word for index in range(MOST_ARGUMENTS))
-        self.arguments = [*arch.convention.arguments, *stacked][:MOST_ARGUMENTS]
-        """Where the convention puts the first few."""
+        self.passing = Passing(self.image.arch)
         self.parameters: dict[int, dict[int, Node]] = {}
         self._results: dict[tuple[int, int], Node] = {}
         self._shared: dict[str, Node] = {}

@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Final
 
 from specsym.binary.elf import ET_DYN, ET_REL, PT_INTERP
 from specsym.binary.image import Image, Symbol
 from specsym.core.errors import UsageError
 from specsym.machine.shapes import Shape
 from specsym.scan.dispatch import Dispatcher
-from specsym.scan.effects import INPUT_VARIABLES, Effect, Returns, effect_of
+from specsym.scan.effects import INPUT_VARIABLES, Returns, effect_of
 from specsym.scan.graph import Node, Trust
-from specsym.scan.record import MOST_ARGUMENTS, Record
+from specsym.scan.passing import FURTHER, ON_STACK
+from specsym.scan.record import Record
+
+_MOST_NAMED: Final = 8
 
 
 def function_symbol(image: Image, address: int) -> Symbol:
@@ -22,13 +26,20 @@ def function_symbol(image: Image, address: int) -> Symbol:
     return Symbol(f"{image.shown_address(address):#x}", address, 0, True, False)
 
 
+@dataclass(frozen=True)
+class NamedCall:
+    fills: tuple[int, ...] = ()
+    """The arguments, from 0, that point to input after the call."""
+    returns_input: bool = False
+
+
 @dataclass
 class NamedSources:
     """The user's `--source` options, as they apply to one image."""
 
     variables: list[Symbol] = field(default_factory=list)
     entries: list[int] = field(default_factory=list)
-    calls: dict[str | int, Effect] = field(default_factory=dict)
+    calls: dict[str | int, NamedCall] = field(default_factory=dict)
     """By an import's name, or a function's address."""
 
     def add(self, image: Image, spec: str) -> None:
@@ -37,8 +48,8 @@ class NamedSources:
         if not colon or name.endswith(":"):  # The last is a C++ scope.
             name, part = spec.strip(), ""
         part = part.casefold()
-        if part not in ("", "result", *map(str, range(1, MOST_ARGUMENTS + 1))):
-            raise UsageError(f"--source {spec!r} must end in :result, or in :1 to :{MOST_ARGUMENTS}")
+        if part not in ("", "result", *map(str, range(1, _MOST_NAMED + 1))):
+            raise UsageError(f"--source {spec!r} must end in :result, or in :1 to :{_MOST_NAMED}")
         if not part:
             with suppress(UsageError):
                 self.variables.append(image.data_symbol(name))
@@ -54,9 +65,9 @@ class NamedSources:
             self.entries += functions
             return
         for callee in callees:
-            old = self.calls.get(callee, Effect())
+            old = self.calls.get(callee, NamedCall())
             filled = replace(old, fills=(*old.fills, int(part) - 1)) if part.isdigit() else None
-            self.calls[callee] = filled or replace(old, returns=Returns.INPUT)
+            self.calls[callee] = filled or replace(old, returns_input=True)
 
 
 class Sources:
@@ -68,6 +79,12 @@ class Sources:
         self._image = record.image
         self._named = named
         self._mains: set[int] = set()
+        self._resolvers = {
+            stub.name: resolver
+            for module in self._image.own_modules
+            for resolver, address in module.stubs.items()
+            if (stub := self._image.import_at(address)) and not self._image.embeds_libc
+        }
 
     def name_of(self, function: int) -> str:
         return function_symbol(self._image, function).name
@@ -81,7 +98,11 @@ class Sources:
         name = self.name_of(function).partition("@")[0] if self._image.embeds_libc else None
         return name if name and effect_of(name) else None
 
-    def named_effect(self, name: str | None, function: int | None) -> Effect | None:
+    def resolver_of(self, name: str | None) -> int | None:
+        """The function that picks the implementation, if that is one of the file's own ifuncs."""
+        return self._resolvers.get(name or "")
+
+    def named_effect(self, name: str | None, function: int | None) -> NamedCall | None:
         return self._named.calls.get(name or "") or self._named.calls.get(function or 0)
 
     def add_main(self, function: Shape) -> None:
@@ -95,7 +116,10 @@ class Sources:
             self._mains.update(symbol.address for symbol in image.functions("main"))
         for main in sorted(self._mains):
             self._command_line(main)
-        for function in sorted(self._exported() - self._mains):
+        if not self._mains and image.entry in record.summaries and not self._is_library():
+            self._start_up(image.entry)
+        exported = self._exported() - self._mains
+        for function in sorted(exported):
             self._arguments(function, Trust.ARGUMENT)
         for function in self._named.entries:
             self._arguments(function, Trust.INPUT)
@@ -107,35 +131,63 @@ class Sources:
             pointer = text if INPUT_VARIABLES[name] is Returns.TEXT else record.new_object(text)
             with suppress(UsageError):
                 self._holds(image.addresses(name)[0], image.arch.word, pointer)
-        self.dispatcher.solve(self._mains)
+        self.dispatcher.resolve(self._mains)
+        # No call here is known to use these addresses, so other code does: the loader, or a library.
+        handed_out = record.program.address_taken - self.dispatcher.called - self._mains - exported
+        for function in sorted(handed_out):
+            self._arguments(function, Trust.UNKNOWN_CALL)
+        record.callbacks |= handed_out
+        self.dispatcher.conclude()
+
+    def _is_library(self) -> bool:
+        elf = self._image.own_modules[0].elf
+        is_shared = elf.type == ET_DYN and not elf.program_header(PT_INTERP) and not self._mains
+        return is_shared or elf.type == ET_REL or (elf.type == ET_DYN and ".so" in self._image.target.name)
 
     def _exported(self) -> set[int]:
         """A library's or an object's global functions, and all that a module hands to the kernel."""
         elf = self._image.own_modules[0].elf
         if elf.is_kernel_code:
             return set(self._record.program.address_taken)
-        is_library = elf.type == ET_DYN and not elf.program_header(PT_INTERP) and not self._mains
-        if is_library or elf.type == ET_REL or (elf.type == ET_DYN and ".so" in self._image.target.name):
+        if self._is_library():
             return {symbol.address for symbol in self._image.global_functions()}
         return set()
 
     def _command_line(self, main: int) -> None:
         record = self._record
-        count, *lists = (record.parameter(main, location) for location in record.arguments[:3])
+        count, *lists = (record.parameter(main, location) for location in record.passing.arguments[:3])
         record.graph.connect(record.graph.source(Trust.INPUT, "argc", main), count)
         for name, parameter in zip(("argv", "the environment"), lists, strict=True):
             text = record.new_object(record.graph.source(Trust.INPUT, name, main))
             record.memory.link(record.new_object(text), parameter)
 
-    def _arguments(self, function: int, trust: Trust) -> None:
+    def _start_up(self, entry: int) -> None:
+        """With no C library, the command line lies on the stack."""
         record = self._record
-        for number, location in enumerate(record.arguments, 1):
-            if (parameter := record.parameters.get(function, {}).get(location)) is not None:
-                source = record.graph.source(
-                    trust, f"argument {number} of {self.name_of(function)}", function
-                )
-                record.memory.link(record.new_object(source), source)
-                record.memory.link(source, parameter)
+        text = record.new_object(record.graph.source(Trust.INPUT, "argv", entry))
+        for location, parameter in record.parameters[entry].items():
+            if location >= ON_STACK or location == FURTHER:
+                record.memory.link(text, parameter)
+
+    def _arguments(self, function: int, trust: Trust) -> None:
+        record, convention = self._record, self._image.arch.convention
+        summary = record.summaries.get(function)
+        returned = (outcome.depends_on for outcome in summary.results.values()) if summary else ()
+        numbers = {location: number for number, location in enumerate(record.passing.arguments, 1)}
+        sources: dict[str, Node] = {}
+        for location in sorted(set(summary.parameters if summary else ()).union(*returned)):
+            if location in numbers:
+                name = f"argument {numbers[location]}"
+            elif location in convention.vector_arguments:
+                name = "a floating-point argument"
+            elif location >= ON_STACK or location == FURTHER:
+                name = "a stack argument"
+            else:
+                continue
+            if name not in sources:
+                sources[name] = record.graph.source(trust, f"{name} of {self.name_of(function)}", function)
+                record.memory.link(record.new_object(sources[name]), sources[name])
+            record.memory.link(sources[name], record.parameter(function, location))
 
     def _holds(self, address: int, size: int, node: Node) -> None:
         memory = self._record.memory

@@ -2,6 +2,7 @@
 
 from functools import reduce
 
+from specsym.machine.shapes import Shape
 from specsym.machine.terms import Value
 from specsym.scan.frame import Frame
 from specsym.scan.graph import Node, Role
@@ -10,7 +11,6 @@ from specsym.scan.record import Outcome, Summary
 
 def summarise(
     frame: Frame,
-    function: int,
     entered: list[Value],
     returns: list[list[Value]],
     way_out: int,
@@ -20,40 +20,41 @@ def summarise(
 
     `way_out` is the input that decides between the returns.
     """
-    record = frame.trace.record
+    record, function = frame.trace.record, frame.trace.function
     arch, convention = record.image.arch, record.image.arch.convention
     locations = {node: location for location, node in record.parameters[function].items()}
-    kept = {
-        slot
-        for slot in convention.clobbered
-        # The other registers start blank, and one blank cannot be told from another.
-        if slot in record.parameters[function] and all(left[slot] == entered[slot] for left in returns)
-    }
+    changed = [slot for slot in convention.clobbered if any(left[slot] != entered[slot] for left in returns)]
     return_address_in = [
         slot
         for slot in arch.unicorn_registers
         if returns and slot != convention.link
         if all(left[slot] == arch.layout.return_address for left in returns)
     ]
-    frame.domain.choice = way_out
-    results = {
-        slot: _outcome(frame, function, slot, [left[slot] for left in returns], locations)
-        for slot in record.result_slots
-        if returns and slot not in kept
-    }
+    results = {}
+    for slot in sorted(set(changed).intersection(record.passing.returned)):
+        shape = _joined(frame, slot, returns, way_out)
+        if shape.inputs or shape.foreign or slot == convention.result:
+            results[slot] = _outcome(frame, slot, shape, locations)
     tops = {left[convention.stack_pointer] for left in returns}
     top = tops.pop() if len(tops) == 1 else None
     popped = top - frame.trace.top if isinstance(top, int) and convention.link is None else 0
     parameters = sorted(location for node, location in locations.items() if node in used)
-    return Summary(parameters, kept, results, return_address_in, popped if 0 < popped < 256 else 0)
+    return Summary(parameters, changed, results, return_address_in, popped if 0 < popped < 256 else 0)
 
 
-def _outcome(
-    frame: Frame, function: int, slot: int, values: list[Value], locations: dict[Node, int]
-) -> Outcome:
+def _joined(frame: Frame, slot: int, returns: list[list[Value]], way_out: int) -> Shape:
+    domain, image = frame.domain, frame.trace.record.image
+    is_result = slot == image.arch.convention.result or slot in frame.trace.record.passing.further_results
+    domain.choice = way_out if is_result else 0
+    shapes = [domain.shape(left[slot], image.arch.registers[slot].bits) for left in returns]
+    shape = reduce(domain.join, shapes)
+    is_set = any(left[slot] is not frame.blank[slot] for left in returns)
+    return domain.chosen(shape, domain.choice) if len(returns) > 1 and is_set else shape
+
+
+def _outcome(frame: Frame, slot: int, shape: Shape, locations: dict[Node, int]) -> Outcome:
     trace, domain = frame.trace, frame.domain
-    shape = reduce(domain.join, map(frame.word, values))
-    trace.connect(shape, trace.record.result(function, slot))
+    trace.connect(shape, trace.record.result(trace.function, slot))
     inputs, pointers = domain.nodes(shape.inputs), domain.pointers(shape.foreign)
     fresh = {p.root for p in pointers if p.root in trace.allocations and p.root not in trace.dereferenced}
     own = trace.record.graph.node(Role.LINK)

@@ -3,13 +3,14 @@
 from collections.abc import Hashable
 from typing import Final, NamedTuple
 
-from specsym.binary.image import Image
+from specsym.binary.elf import ET_REL
 from specsym.core.findings import Channel
 from specsym.machine.shapes import Shape
 from specsym.machine.terms import Value
 from specsym.scan.areas import Area
 from specsym.scan.domain import DRIFTING, UNBOUNDED, Pointer, ScanDomain
 from specsym.scan.graph import Node, Role
+from specsym.scan.passing import FURTHER, ON_STACK, STACK_WORDS
 from specsym.scan.pointsto import Object
 from specsym.scan.record import Access, Record
 
@@ -26,11 +27,10 @@ class _Transfer(NamedTuple):
 
 
 class Trace:
-    def __init__(self, record: Record, image: Image, line: int) -> None:
-        arch = image.arch
+    def __init__(self, record: Record, function: int, line: int) -> None:
+        arch = record.image.arch
         self.record = record
-        self.image = image
-        """The record's, with the extended registers if this function needs them."""
+        self.function = function
         self.top = arch.layout.stack_end - _FARTHEST_LOCAL
         """The stack arguments start here, in every function."""
         self.stack = range(self.top - 2 * _FARTHEST_LOCAL, arch.layout.stack_end)
@@ -41,6 +41,8 @@ class Trace:
         self.branches: dict[int, int] = {}
         self.dereferenced: set[Node] = set()
         """After `commit`, the roots of the pointers that the function uses or hands on."""
+        self.ordered = True
+        """Whether its blocks run only in the order of their edges. After `setjmp` they need not."""
         self._line = line
         self._nodes: dict[Key, Node] = {}
         self._flows: dict[tuple[Key, Node], Shape] = {}
@@ -55,7 +57,8 @@ class Trace:
             return self.record.memory.global_root(value)
         root = self.record.memory.root(Object(self.frame, value))
         self.frame_roots[root] = value
-        self.record.rooms[root] = self.top - value
+        if value < self.top:
+            self.record.rooms[root] = self.top - value
         return root
 
     def node(self, key: Key, role: Role) -> Node:
@@ -83,7 +86,9 @@ class Trace:
         self.touch(key, Channel.STORE, address)
 
     def touch(self, key: Key, channel: Channel, address: Shape) -> None:
-        if address.low // self._line != address.high // self._line:
+        # The stack, and an object file's sections, may lie anywhere within a line.
+        may_shift = address.low in self.stack or self.record.image.own_modules[0].elf.type == ET_REL
+        if address.low // self._line != address.high // self._line or (may_shift and not address.fixed):
             self._uses[key, channel] = address.inputs
 
     def decide(self, site: int, inputs: int) -> None:
@@ -106,7 +111,8 @@ class Trace:
             shape = domain.shape(value, 8 * size) if lowest_escaped <= address else None
             if shape and (shape.inputs or shape.foreign):
                 self.flow(key, shape, node := self.node(key, Role.STORE))
-                memory.access_range(self.frame, address, address + size, node, writes=True, direct=True)
+                end = address + size
+                memory.access_range(self.frame, address, end, node, writes=True, direct=self.ordered)
         for address, size, node in self._local_reads.values():
             memory.access_range(self.frame, address, address + size, node, writes=False, direct=True)
 
@@ -127,7 +133,23 @@ class Trace:
         self._note_reloads()
         self._note_landmarks()
         self.dereferenced = {pointer.root for pointer in domain.pointers(foreign)}
-        return {*domain.nodes(inputs), *self.dereferenced}
+        return {*domain.nodes(inputs), *self.dereferenced, *self._lay_out_arguments()}
+
+    def _lay_out_arguments(self) -> list[Node]:
+        """Puts the stack arguments in the frame, if a pointer leads there: `va_list`, or a structure."""
+        record, word = self.record, self.record.image.arch.word
+        pointed = [self.frame_roots.get(root, 0) for root in self.dereferenced]
+        first = min((address for address in pointed if address >= self.top), default=None)
+        if first is None:
+            return []
+        places = {at: (self.top + at - ON_STACK, word) for at in record.passing.stack}
+        places[FURTHER] = self.top + STACK_WORDS * word, UNBOUNDED
+        parameters = []
+        for location, (start, size) in places.items():
+            if first < start + size:
+                parameters.append(node := record.parameter(self.function, location))
+                record.memory.access_range(self.frame, start, start + size, node, writes=True, direct=True)
+        return parameters
 
     def connect(self, shape: Shape, node: Node) -> None:
         self.connect_parts(self.domain.nodes(shape.inputs), self.domain.pointers(shape.foreign), node)

@@ -4,13 +4,13 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
-from specsym.binary.flow import Block
+from specsym.binary.flow import Block, Exit
 from specsym.core.findings import Channel
 from specsym.scan.graph import Node, Role
 from specsym.scan.record import Record
 from specsym.scan.windows import Reached, Windows
 
-_NO_CARRIERS: Final = (Role.CHOICE, Role.WILD)
+_NO_CARRIERS: Final = (Role.CHOICE, Role.REACHED, Role.WILD)
 
 
 class Transmit(NamedTuple):
@@ -33,6 +33,7 @@ class TransmitSearch:
         self._windows = windows
         self._read, self._block, self._index = read, block, index
         self._effort = effort
+        self._is_call = read == block.last.address and block.exit not in (Exit.FALL, Exit.UNDECODED)
         self._reached: dict[int, Reached] = {}
         fenced = windows.is_fenced(block, read, block.end)
         self._ahead: Iterator[tuple[int, Reached]] = (
@@ -46,8 +47,8 @@ class TransmitSearch:
         while carriers:
             node, made_at = carriers.popleft()
             for site, channel in self._record.transmits.get(node, ()):
-                # One instruction may both load a pointer and jump to it.
-                at_once = site == self._read and channel is Channel.BRANCH
+                # One instruction may both load a pointer and jump to it, and one call may do much more.
+                at_once = site == self._read and (channel is Channel.BRANCH or self._is_call)
                 reached = Reached(0, self._block.function) if at_once else self._distance(site)
                 if reached and made_at <= reached.distance <= limit:
                     found.add(Transmit(reached.distance, site, channel, reached.outermost))
