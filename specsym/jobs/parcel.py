@@ -13,11 +13,13 @@ from typing import Any
 
 from specsym.binary.compiling import compile_source
 from specsym.binary.debug.sections import has_dwarf, split_debug_file
+from specsym.binary.debug.sources import Sources
 from specsym.binary.elf import MAGIC, Elf
 from specsym.binary.files import read_file
 from specsym.binary.image import Image
 from specsym.core.errors import SpecsymError, UsageError
 from specsym.core.findings import Place, Target
+from specsym.report.quoting import with_local_text
 from specsym.report.rewriting import rewritten
 
 type _Files = tuple[tuple[str, bytes], ...]
@@ -94,6 +96,7 @@ def _write(files: _Files, root: Path) -> str:
 
 def repatriate[R](result: R, image: Image, remote: Target) -> R:
     """The result with our own name for the target, and places read from our own sources."""
+    sources = Sources()
 
     @cache
     def local(place: Place) -> Place:
@@ -108,7 +111,9 @@ def repatriate[R](result: R, image: Image, remote: Target) -> R:
             if (found.address, found.symbol, found.instruction)
             == (place.address, place.symbol, place.instruction)
         )
-        return next(same, place)
+        if (found := next(same, None)) is not None:
+            return found
+        return with_local_text(replace(place, file=place.file and sources.shown(place.file)))
 
     def ours(value: Any) -> Any:
         if isinstance(value, Place):

@@ -53,7 +53,8 @@ class Worker:
             running = pool.schedule(_run, (job,), timeout=job.timeout + GRACE_SECONDS)
         except (OSError, RuntimeError, MemoryError) as error:
             self.close()
-            why = error.strerror if isinstance(error, OSError) else str(error) or "memory ran out"
+            cause = error.__cause__ or error
+            why = cause.strerror if isinstance(cause, OSError) else str(cause) or "memory ran out"
             raise StartFailed(f"cannot start a worker process ({why}); --jobs 0 needs none") from error
         outcome: Future[Any] = Future()
         running.add_done_callback(lambda done: _explain(done, outcome, self._max_memory))
