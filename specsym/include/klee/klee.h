@@ -48,8 +48,9 @@ SPECSYM_KLEE_ uintptr_t klee_choose(uintptr_t count) {
 /* Both answers are checked. */
 SPECSYM_KLEE_ unsigned klee_is_symbolic(uintptr_t value) { (void)value; return (unsigned)klee_choose(2); }
 
-/* These end the path. */
-SPECSYM_KLEE_ __attribute__((noreturn)) void klee_silent_exit(int status) { __builtin_exit(status); }
+/* These end the path. <stdlib.h> is left out, as some programs declare its names their own way. */
+void specsym_exit_(int status) __asm__("exit") __attribute__((noreturn));
+SPECSYM_KLEE_ __attribute__((noreturn)) void klee_silent_exit(int status) { specsym_exit_(status); }
 SPECSYM_KLEE_ __attribute__((noreturn)) void klee_abort(void) { __builtin_abort(); }
 SPECSYM_KLEE_ __attribute__((noreturn)) void klee_report_error(const char *file, int line, const char *message,
                                                                const char *suffix) {
