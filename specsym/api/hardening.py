@@ -38,6 +38,7 @@ from specsym.repair.results import Hardening, Method, Output, Scope
 from specsym.repair.rounds import repair
 from specsym.repair.scanned import Judge, ScanSurveyor
 from specsym.repair.survey import Surveyor, stop_if_interrupted
+from specsym.report.quoting import quotable
 from specsym.report.saved import read_report
 from specsym.report.wording import model_of
 from specsym.scan.confirming import Confirmation
@@ -110,7 +111,7 @@ def harden_file(order: Order, how: Execution, progress: _Progress = None) -> Har
     )
     done = repair(build, analysis.surveyor, Policy(order.scope, window, profile, masks))
     write_output(order.output, done.content, order.target)
-    return Hardening(
+    result = Hardening(
         tool=Tool("specsym", version("specsym")),
         model=Counter(analysis.models).most_common(1)[0][0],
         target=build.image.target,
@@ -126,6 +127,7 @@ def harden_file(order: Order, how: Execution, progress: _Progress = None) -> Har
         lost_coverage=done.lost_coverage,
         address_map=done.address_map,
     )
+    return quotable(result, [build.image.target], how.source_roots)
 
 
 def _open(path: Path, options: Options) -> Build:

@@ -1,23 +1,21 @@
 """`specsym harden`."""
 
-import os
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
 
 from specsym.cli import options
 from specsym.cli.messages import say, show
+from specsym.cli.protection import inputs_of, protect, require_report_path
 from specsym.cli.session import available_cores, configuration_of
 from specsym.config.file import Check
-from specsym.config.options import repeated
 from specsym.config.run import RunOptions
 from specsym.core.errors import UsageError
 from specsym.core.stops import Cause
 from specsym.repair.results import Scope
 from specsym.repair.text import render_hardening
-from specsym.report.files import require_writable, to_json, write_atomically
+from specsym.report.files import is_stream, to_json, write_atomically
 from specsym.report.gate import ExitStatus
 
 _RENDERERS = {"text": render_hardening, "json": to_json}
@@ -67,6 +65,7 @@ _RENDERERS = {"text": render_hardening, "json": to_json}
 @click.option(
     "--allow-unknown/--no-allow-unknown", default=None, help="Let unanalysed code pass. [default: no]"
 )
+@options.quoting
 @options.configuration
 @options.debug
 def command(**values: Any) -> None:
@@ -79,6 +78,7 @@ def command(**values: Any) -> None:
     from specsym.api.hardening import Order, harden_file
     from specsym.api.scan import ScanOptions
     from specsym.cli.progress import progress_line
+    from specsym.harden.files import check_output
 
     configuration = configuration_of(values)
     run = configuration.run.overridden_by(options.collect(RunOptions, values))
@@ -95,25 +95,23 @@ def command(**values: Any) -> None:
         profile=values["profile"],
         masks=values["masks"],
     )
-    checks = [order.given, configuration.defaults, *(check for _, check in configuration.checks)]
-    inputs = [order.report, order.profile, configuration.path, *(p for c in checks for p in repeated(c.load))]
-    _protect(order.output, inputs)
+    inputs = [order.report, order.profile, *inputs_of(configuration, order.given)]
+    check_output(order.output, order.target)
+    protect(order.output, [order.target, *inputs])
+    if is_stream(order.output):
+        raise UsageError(f"{order.output} is not an ordinary file")
     if values["report"]:
-        _protect(values["report"], [order.target, order.output, *inputs])
-        require_writable(values["report"])
+        protect(values["report"], [order.target, order.output, *inputs])
+        require_report_path(values["report"])
 
     with progress_line() as progress:
         done = harden_file(order, execution(run, values["scheduler"], available_cores()), progress)
-    show(_RENDERERS[values["format_name"]](done))
     if values["report"]:
         write_atomically(values["report"], to_json(done))
+        say(f"wrote {values['report']}")
+    show(_RENDERERS[values["format_name"]](done))
     for gap in done.unanalysed:
         if gap.reason.cause is Cause.INTERNAL_ERROR:
             say(f"internal error in {gap.function}: {gap.reason.message}; --debug shows the traceback")
             sys.exit(ExitStatus.ERROR)
     sys.exit(done.status(allow_unknown=bool(run.allow_unknown)))
-
-
-def _protect(written: Path, needed: list[Path | str | None]) -> None:
-    if os.path.realpath(written) in {os.path.realpath(path) for path in needed if path}:
-        raise UsageError(f"cannot write {written}: this run also needs it as it is")

@@ -4,11 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Final
 
+from specsym.binary.mangling import with_demangled_names
 from specsym.core.findings import Place, Status
 from specsym.core.settings import Variant
 from specsym.repair.results import Fate, Fence, Hardening, Method, Tracked
 from specsym.report import wording
-from specsym.report.wording import counted, printable, where
+from specsym.report.advice import fix_in_c
+from specsym.report.places import code, where
+from specsym.report.wording import counted, printable
 
 _MOST_LISTED: Final = 20
 
@@ -40,7 +43,7 @@ def _some(lines: Sequence[str]) -> list[str]:
 
 
 def _located(place: Place) -> str:
-    return f"{where(place)}  {wording.code(place)}".rstrip()
+    return f"{where(place)}  {code(place)}".rstrip()
 
 
 def _edge(fence: Fence) -> str:
@@ -49,7 +52,7 @@ def _edge(fence: Fence) -> str:
 
 def _finding(finding: Tracked) -> str:
     kind = "leak" if finding.status is Status.OBSERVABLE else "candidate"
-    what = f"{finding.variant} {kind} in {finding.function}"
+    what = f"{finding.variant} {kind} in {with_demangled_names(finding.function)}"
     return f"{finding.fate}: {what}, at {where(finding.transmit)}  [{finding.id}]"
 
 
@@ -60,21 +63,22 @@ def _left(done: Hardening, finding: Tracked) -> Iterator[str]:
     elif finding.variant is not Variant.PHT:
         yield f"  because  a fence on a branch does not close {finding.variant} leaks"
     if finding.fate is Fate.OPEN and finding.status is Status.OBSERVABLE:
-        yield f"  in C     {wording.fix_in_c(finding.variant, finding.channel, done.target.machine)}"
+        yield f"  in C     {fix_in_c(finding.variant, finding.channel, done.target.machine)}"
 
 
 def _fix_in_source(done: Hardening) -> Iterator[str]:
     """The next build has the leak again, unless its source is mended."""
     for finding in done.findings:
         if finding.fate is Fate.CLOSED and finding.source.line:
-            yield f"  in C     {wording.fix_in_c(finding.variant, finding.channel, done.target.machine)}"
+            yield f"  in C     {fix_in_c(finding.variant, finding.channel, done.target.machine)}"
             return
 
 
 def _unanalysed(done: Hardening) -> Iterator[str]:
     for gap in done.unanalysed:
         reason = gap.reason
-        yield f"unknown: {gap.function}: {wording.located(reason.message, reason.place)} ({reason.cause})"
+        name = with_demangled_names(gap.function)
+        yield f"unknown: {name}: {wording.located(reason.message, reason.place)} ({reason.cause})"
         if advice := wording.hint(reason):
             yield f"  try      {advice}"
 
