@@ -3,6 +3,7 @@
 They are unpacked with `struct`: a large library has tens of thousands of entries.
 """
 
+import re
 import struct
 from collections.abc import Iterator
 from enum import IntEnum
@@ -26,6 +27,9 @@ UNDEFINED, ABSOLUTE, COMMON = 0, -1, -2
 
 _SHN_LORESERVE, _SHN_XINDEX = 0xFF00, 0xFFFF
 _KERNEL_SECTIONS = (".modinfo", ".gnu.linkonce.this_module", ".altinstructions", ".data..percpu")
+_GO_SECTIONS = (".gopclntab", ".data.rel.ro.gopclntab", ".go.buildinfo", ".note.go.buildid")
+_GO_BUILD_INFO = re.compile(rb"\xff Go buildinf:[\x04\x08]")
+"""It starts on a 16-byte boundary of the data, with the size of a pointer behind it."""
 _RESERVED_SECTIONS = {0xFFF2: COMMON, 0xFF02: COMMON}
 
 
@@ -140,6 +144,20 @@ class Elf:
     def is_kernel_code(self) -> bool:
         """A Linux module, or one of the objects that it is linked from."""
         return self.type == ET_REL and any(section.name in _KERNEL_SECTIONS for section in self.sections)
+
+    @property
+    def is_go(self) -> bool:
+        """Made by Go's own linker. `strip` leaves these marks, and the last needs no section table."""
+        return any(section.name in _GO_SECTIONS for section in self.sections) or any(
+            (header.address + found.start() - header.offset) % 16 == 0
+            for header in self.program_headers
+            if header.type == PT_LOAD and header.flags & PF_W
+            for found in _GO_BUILD_INFO.finditer(
+                self.data,
+                min(header.offset, len(self.data)),
+                min(header.offset + header.file_size, len(self.data)),
+            )
+        )
 
     def numbered_section(self, number: int) -> SectionHeader:
         if not 0 <= number < len(self.sections):

@@ -144,6 +144,8 @@ def _elf(name: str, data: bytes) -> Elf:
     code = [section for section in elf.sections if section.flags & SHF_EXECINSTR and section.size]
     if code and all(section.type == SHT_NOBITS for section in code):
         raise TargetError(f"{name} holds debug information and no code; name the file that it was split from")
+    if elf.is_go:
+        raise TargetError(f"{name} holds Go code, whose calling convention and run time are not supported")
     if elf.is_kernel_code and elf.bits == 32:
         raise TargetError(f"{name} is an i386 kernel module, whose calling convention is not supported")
     if not code and any(

@@ -10,13 +10,14 @@ ET_EXEC, ET_DYN = 2, 3
 PT_NULL, PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_PHDR = 0, 1, 2, 3, 4, 6
 PT_GNU_EH_FRAME, PT_GNU_PROPERTY = 0x6474E550, 0x6474E553
 PF_X, PF_R = 1, 4
-SHT_PROGBITS, SHT_NOTE, SHT_NOBITS = 1, 7, 8
+SHT_PROGBITS, SHT_STRTAB, SHT_NOTE, SHT_NOBITS = 1, 3, 7, 8
 SHF_ALLOC, SHF_EXECINSTR = 2, 4
 
 HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 SEGMENT = struct.Struct("<IIQQQQQQ")
 SECTION = struct.Struct("<IIQQQQIIQQ")
 DYNAMIC_ENTRY = struct.Struct("<qQ")
+_NOTE = struct.Struct("<III")
 _DT_NEEDED, _DT_TEXTREL, _DT_FLAGS, _DF_TEXTREL = 1, 22, 30, 4
 _LARGEST_ALIGNMENT = 1 << 21
 _MOST_SECTIONS = 0xFF00 - 8
@@ -66,8 +67,25 @@ class Section:
     entry_size: int = 0
 
 
+@dataclass(frozen=True)
+class Note:
+    owner: bytes
+    type: int
+    content: bytes
+
+
 def align(value: int, alignment: int) -> int:
     return value + -value % max(alignment, 1)
+
+
+def notes(data: bytes, alignment: int) -> Iterator[Note]:
+    """Those in a section or segment of that alignment."""
+    at, unit = 0, 8 if alignment == 8 else 4
+    while at + _NOTE.size <= len(data):
+        owner_size, size, kind = _NOTE.unpack_from(data, at)
+        start = align(at + _NOTE.size + owner_size, unit)
+        yield Note(data[at + _NOTE.size : start].partition(b"\0")[0], kind, data[start : start + size])
+        at = align(start + size, unit)
 
 
 class Elf:
@@ -173,6 +191,17 @@ class Elf:
     def erase(self, address: int, size: int) -> None:
         """The range is checked before any memory is taken for it."""
         self.write(address, bytes(len(self.read(address, size))))
+
+    def describe(self, name: bytes, section: Section) -> None:
+        """Add the section's header, or replace the one of that name. Without one, `strip` drops the bytes."""
+        for index, other in enumerate(self.sections):
+            if self.name(other) == name:
+                section.name, self.sections[index] = other.name, section
+                return
+        if self.sections:
+            section.name = len(self.names)
+            self.names += name + b"\0"
+            self.sections.append(section)
 
     def append_section_table(self) -> None:
         """Put the names and headers of the sections at the end of the file."""

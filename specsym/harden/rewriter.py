@@ -21,6 +21,7 @@ from specsym.harden.files import read_target
 from specsym.harden.masks import NO_MASKS, Masking
 from specsym.harden.mobility import Mobility
 from specsym.harden.patches import Patches
+from specsym.harden.runtimes import require_movable_code, with_probes_anchored
 from specsym.harden.segment import AddedSegment
 from specsym.harden.trampolines import Edge
 
@@ -70,14 +71,9 @@ def require_rewritable(path: Path) -> None:
     """Refuse now what `fence_edges` would refuse after the analysis."""
     content = read_target(path)
     try:
-        _require_fixed_code(Elf(content))
+        require_movable_code(Elf(content))
     except TargetError as error:
         raise TargetError(f"cannot harden {path}: {error}") from error
-
-
-def _require_fixed_code(file: Elf) -> None:
-    if file.relocates_code():
-        raise TargetError("the loader writes to its code (text relocations); build it with -fPIC")
 
 
 def _mark(file: Elf) -> Mark | None:
@@ -120,7 +116,7 @@ def _rewrite(
     file: Elf, program: Program, old: Mark | None, edges: Set[Edge], masking: Masking
 ) -> tuple[bytes, Mark, dict[Edge, str]]:
     patcher = patcher_for(program.arch)
-    _require_fixed_code(file)
+    require_movable_code(file)
     if old:
         # Start again from the original code, so that trampolines never lead to trampolines.
         for address, code in old.replaced:
@@ -134,6 +130,7 @@ def _rewrite(
         header = file.find(elf.PT_GNU_EH_FRAME)
         digest = program.sha256
         index = (header.address, header.file_size) if header and header.file_size else None
+    program = with_probes_anchored(file, program)
     frames = unwinding.Frames(file, index)
     source = Elf(bytes(file.data))
     segment = (
