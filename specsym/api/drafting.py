@@ -11,7 +11,6 @@ from specsym.api.planning import select
 from specsym.binary.debug.prototypes import Parameter
 from specsym.binary.image import Image, Symbol
 from specsym.binary.loading import load
-from specsym.config.binding import word_parameters
 from specsym.config.file import CONFIGURATION_FORMAT
 from specsym.config.options import Options, repeated
 from specsym.report.wording import printable
@@ -29,7 +28,6 @@ _SUGGESTIONS = """\
 # result-cache = ".specsym-cache"
 """
 _SECRET_NAME = re.compile(r"key|secret|priv|passw|seed|^s?k$", re.IGNORECASE)
-_IDENTIFIER = re.compile(r"(?!\d)\w+")
 
 
 def draft_configuration(paths: Sequence[str], patterns: Sequence[str], options: Options, folder: Path) -> str:
@@ -55,14 +53,14 @@ def _from(folder: Path, path: str) -> str:
 
 def _table(image: Image, symbol: Symbol) -> Iterator[str]:
     prototype = image.prototype(symbol.address)
-    parameters = word_parameters(prototype, image.arch.word)
+    parameters = prototype.parameters if prototype else ()
     yield "[[check]]"
     if prototype:
         listed = ", ".join(f"{p.type.name} {p.name}".replace("* ", "*") for p in prototype.parameters)
         yield printable(f"# {prototype.name}({listed})")
     yield f"function = {tomlkit.string(symbol.name).as_string()}"
-    if parameters and all(_IDENTIFIER.fullmatch(parameter.name) for parameter in parameters):
-        yield f'args = "{", ".join(map(_declaration, parameters))}"'
+    if parameters:
+        yield f"args = {tomlkit.string(', '.join(map(_declaration, parameters))).as_string()}"
         if suspects := [parameter.name for parameter in parameters if _SECRET_NAME.search(parameter.name)]:
             yield f"# Secret, by the look of the name? {', '.join(suspects)}"
     yield ""

@@ -13,7 +13,8 @@ from specsym.arch.passing import Assign, Call, Class, Doubt, Location, Passed, P
 
 def rust_scheme(standard: Scheme, word: int) -> Scheme:
     """DWARF does not say whether a function is `extern "C"`, so this covers both."""
-    return replace(standard, assign=partial(_assign, standard.assign, word))
+    # rustc extends `bool` on every machine.
+    return replace(standard, assign=partial(_assign, standard.assign, word), extends=True)
 
 
 def _parts(value: Passed, word: int, doubt: Doubt) -> tuple[Primitive, ...] | None:

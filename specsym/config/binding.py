@@ -1,28 +1,19 @@
-"""Turns declarations into a call's arguments, with names and sizes from DWARF where there is any."""
+"""Matches declarations to a call's parameters, by position or by the names in DWARF."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from itertools import pairwise
 
-from specsym.binary.debug.prototypes import Member, Parameter, Prototype, Type
+from specsym.arch.base import Arch
+from specsym.binary.debug.prototypes import Prototype
 from specsym.binary.image import Image, Symbol
-from specsym.config.syntax import Declaration, Part, Pointer, Reference, Unknown, Value
-from specsym.core.arguments import Argument, Buffer, Constant, Field, Scalar, SetupCall
+from specsym.config.syntax import Declaration, Part, Pointer, Record, Reference, Value
+from specsym.config.values import ValueBinder
+from specsym.core.arguments import RESULT, Argument, Buffer, Constant, Placed, Scalar, SetupCall, Structure
 from specsym.core.errors import UsageError, near_matches
 
-_LARGEST_CONSTANT = 4096
-
-
-def word_parameters(prototype: Prototype | None, word: int) -> tuple[Parameter, ...]:
-    """The parameters, if each is known to take one argument word. Otherwise none."""
-    if prototype is None or (prototype.result and prototype.result.kind in ("struct", "union")):
-        return ()
-    # The 64-bit conventions pass floating point in registers of its own.
-    parameters = tuple(p for p in prototype.parameters if not (p.type.kind == "float" and word == 8))
-    fits = all(
-        p.type.is_pointer or (p.type.kind == "integer" and (p.type.size or 0) <= word) for p in parameters
-    )
-    return parameters if fits else ()
+_POSITIONAL = re.compile(r"arg([1-9][0-9]?)")
 
 
 def bind_calls(
@@ -32,147 +23,108 @@ def bind_calls(
     calls: Sequence[tuple[str, Sequence[Declaration]]],
 ) -> tuple[tuple[Argument, ...], tuple[SetupCall, ...]]:
     """The checked function's arguments, and the set-up calls."""
-    binder, setup = Binder(image.arch.word), []
+    binder, setup = Binder(image.arch), []
     for name, given in calls:
         prototype = image.prototype(image.functions(name)[0].address)
         setup.append(SetupCall(name, binder.bind(name, given, prototype, named=False)))
     # Reading DWARF for every function of a large library would delay the start.
     prototype = image.prototype(function.address) if declarations else None
-    arguments = binder.bind(function.name, declarations, prototype, named=True)
-    if prototype is not None and not prototype.is_variadic:
-        word = image.arch.word
-        words = sum(-(-(parameter.type.size or word) // word) for parameter in prototype.parameters)
-        # A large result is returned through a hidden first argument.
-        words += prototype.result is not None and prototype.result.kind in ("struct", "union")
-        if len(arguments) > words:
-            takes = f"{function.name} takes {len(prototype.parameters)}"
-            raise UsageError(f"--args declares {len(arguments)} arguments, but {takes}")
-    return arguments, tuple(setup)
+    return binder.bind(function.name, declarations, prototype, named=True), tuple(setup)
 
 
 class Binder:
     """Binds the set-up calls and then the checked call, which share labels."""
 
-    def __init__(self, word: int) -> None:
-        self._word = word
-        self._labelled: dict[str, Buffer] = {}
+    def __init__(self, arch: Arch) -> None:
+        self._word = arch.word
+        self._values = ValueBinder(arch)
 
     def bind(
         self, function: str, declarations: Sequence[Declaration], prototype: Prototype | None, *, named: bool
     ) -> tuple[Argument, ...]:
         """`named` gives arguments their parameters' names. Only one call may, as a name is an identity."""
-        parameters = word_parameters(prototype, self._word)
-        slots = _slots(function, declarations, parameters)
-        given = max(slots, default=-1) + 1
-        if prototype and parameters and not prototype.is_variadic and given > len(parameters):
+        parameters = prototype.parameters if prototype else ()
+        targets = _targets(function, declarations, prototype)
+        given = max((target for target in targets if isinstance(target, int)), default=-1) + 1
+        if prototype and not prototype.is_variadic and given > len(parameters):
             names = ", ".join(parameter.name for parameter in parameters)
-            raise UsageError(f"{function} takes {len(parameters)} arguments ({names}), not {given}")
+            raise UsageError(
+                f"{function} takes {len(parameters)} arguments ({names}), not {given}; "
+                "declare one for each parameter in the source"
+            )
 
-        bound: dict[int, Argument] = {}
-        for slot, declaration in zip(slots, declarations, strict=True):
-            parameter_type = parameters[slot].type if slot < len(parameters) else None
-            try:
-                bound[slot] = self._argument(declaration.value, parameter_type, self._word)
-            except UsageError as error:
-                raise UsageError(f"argument {slot + 1} of {function}: {error}") from error
+        bound: dict[int, Constant | Scalar | Buffer | Structure] = {}
+        placed: list[Placed] = []
+        for target, value in targets.items():
+            with _blamed_on(function, target):
+                if isinstance(target, int):
+                    held = parameters[target].type if target < len(parameters) else None
+                    bound[target] = self._values.parameter(value, held)
+                else:
+                    placed.append(self._placed(target, value, prototype))
 
         count = max(len(parameters) if named else 0, given)
         arguments = [bound.get(slot, Scalar(secret=False)) for slot in range(count)]
-        if named:
-            taken = set(self._labelled)
-            for slot, parameter in enumerate(parameters):
-                if not arguments[slot].name and parameter.name not in taken:
-                    arguments[slot] = replace(arguments[slot], name=parameter.name)
-                    taken.add(parameter.name)
-        return tuple(arguments)
+        for slot, parameter in enumerate(parameters if named else ()):
+            if not arguments[slot].name and parameter.name not in self._values.labelled:
+                arguments[slot] = replace(arguments[slot], name=parameter.name)
+        return (*arguments, *placed)
 
-    def _argument(self, value: Value, value_type: Type | None, size: int) -> Argument:
-        match value:
-            case int():
-                bits = 8 * size
-                if value.bit_length() > bits or value < -(1 << bits - 1):
-                    raise UsageError(f"{value:#x} does not fit in {size} bytes")
-                return Constant(value % (1 << bits))
-            case Unknown():
-                return Scalar(value.secret)
-            case Reference():
-                if value.label not in self._labelled:
-                    advice = near_matches(value.label, self._labelled)
-                    raise UsageError(f"no earlier buffer has the label @{value.label}{advice}")
-                return self._labelled[value.label]
-            case Pointer():
-                return self._buffer(value, value_type.element if value_type else None)
+    def _placed(self, target: str, value: Value, prototype: Prototype | None) -> Placed:
+        if target != RESULT:
+            return Placed(target.removeprefix("%").lower(), self._values.plain(value, None, self._word))
+        if not isinstance(value, Pointer | Reference):
+            return Placed(RESULT, self._values.plain(value, None, self._word))
+        return Placed(RESULT, self._values.buffer(value, prototype.result if prototype else None))
 
-    def _buffer(self, pointer: Pointer, element: Type | None) -> Buffer:
-        size = element.size if pointer.size is None and element else pointer.size
-        if size is None:
-            raise UsageError(
-                "the debug information does not give this buffer's size; write it in the brackets"
-            )
-        fields = sorted((self._field(part, element, size) for part in pointer.fields), key=lambda f: f.offset)
-        for first, second in pairwise(fields):
-            if first.offset + first.size > second.offset:
-                raise UsageError(f"the fields at offsets {first.offset} and {second.offset} overlap")
-        buffer = Buffer(size, pointer.secret, pointer.label, tuple(fields))
-        if pointer.label in self._labelled:
-            raise UsageError(
-                f"two buffers have the label @{pointer.label}; to pass one again, write the label alone"
-            )
-        if pointer.label:
-            self._labelled[pointer.label] = buffer
-        return buffer
 
-    def _field(self, part: Part, structure: Type | None, limit: int) -> Field:
-        is_pointer = isinstance(part.value, Pointer | Reference)
-        if isinstance(part.position, int):
-            offset, size, field_type = part.position, self._word if part.size is None else part.size, None
+@contextmanager
+def _blamed_on(function: str, target: int | str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{_shown(target)} of {function}: {error}") from error
+
+
+def _shown(target: int | str) -> str:
+    return f"argument {target + 1}" if isinstance(target, int) else target
+
+
+def _targets(
+    function: str, declarations: Sequence[Declaration], prototype: Prototype | None
+) -> dict[int | str, Value]:
+    """By position, or by the name of a place that is no parameter."""
+    targets: dict[int | str, Value] = {}
+    by_member: set[int | str] = set()
+    position = -1
+    for declaration in declarations:
+        name, _, member = declaration.parameter.partition(".")
+        if name == RESULT or name.startswith("%"):
+            target: int | str = name
         else:
-            member = _member(structure, part.position)
-            offset, size, field_type = member.offset, member.type.size or 0, member.type
-            if is_pointer and not field_type.is_pointer:
-                raise UsageError(
-                    f"{member.name} is not a pointer; write {member.name}=secret or {member.name}=public"
-                )
-        if not size:
-            raise UsageError(f"the field {part.position} has no size; write it as {offset}:SIZE")
-        if is_pointer and size != self._word:
-            raise UsageError(
-                f"the field {part.position} is a pointer, so its size is {self._word}, not {size}"
-            )
-        if offset + size > limit:
-            raise UsageError(f"the field {part.position} ends at byte {offset + size} of {limit}")
-        if isinstance(part.value, int) and size > _LARGEST_CONSTANT:
-            raise UsageError(f"the field {part.position} is an integer of over {_LARGEST_CONSTANT} bytes")
-        return Field(offset, size, self._argument(part.value, field_type, size))
-
-
-def _slots(function: str, declarations: Sequence[Declaration], parameters: Sequence[Parameter]) -> list[int]:
-    names = [parameter.name for parameter in parameters]
-    slots: list[int] = []
-    for position, declaration in enumerate(declarations):
-        name = declaration.parameter
-        if not name:
-            slot = slots[-1] + 1 if position else 0
-        elif name in names:
-            slot = names.index(name)
-        elif names:
-            advice = near_matches(name, names) or f"; it has {', '.join(names)}"
-            raise UsageError(f"{function} has no parameter {name!r}{advice}")
+            target = position = _position(function, name, prototype) if name else position + 1
+        if target in targets and not (member and target in by_member):
+            raise UsageError(f"{_shown(target)} of {function} is declared twice")
+        if member:
+            earlier = targets.get(target)
+            parts = earlier.fields if isinstance(earlier, Record) else ()
+            targets[target] = Record(False, (*parts, Part(member, None, declaration.value)))
+            by_member.add(target)
         else:
-            raise UsageError(
-                f"the debug information does not say where {function} takes {name!r}; "
-                "build with -g, or give the arguments in order, without names"
-            )
-        if slot in slots:
-            raise UsageError(f"argument {slot + 1} of {function} is declared twice")
-        slots.append(slot)
-    return slots
+            targets[target] = declaration.value
+    return targets
 
 
-def _member(structure: Type | None, name: str) -> Member:
-    if structure is None or not structure.members:
-        raise UsageError(f"the debug information does not say where {name!r} lies; write OFFSET:SIZE instead")
-    members = {member.name: member for member in structure.members}
-    if name not in members:
-        raise UsageError(f"{structure.name} has no member {name!r}{near_matches(name, members)}")
-    return members[name]
+def _position(function: str, name: str, prototype: Prototype | None) -> int:
+    names = [parameter.name for parameter in prototype.parameters] if prototype else []
+    if name in names:
+        return names.index(name)
+    if numbered := _POSITIONAL.fullmatch(name):
+        return int(numbered[1]) - 1
+    if prototype:
+        advice = near_matches(name, names) or f"; it has {', '.join(names) or 'none'}"
+        raise UsageError(f"{function} has no parameter {name!r}{advice}")
+    raise UsageError(
+        f"the debug information does not say where {function} takes {name!r}; "
+        "build with -g, or give the arguments in order, without names"
+    )

@@ -1,8 +1,10 @@
 """The syntax of `--args` and `--setup`.
 
-arguments = [[PARAMETER "="] value {"," [PARAMETER "="] value}]
-value     = INTEGER | "@" LABEL | secrecy ["[" [SIZE] "]" ["{" field {"," field} "}"] ["@" LABEL]]
-field     = (MEMBER | OFFSET [":" SIZE]) "=" value
+arguments = [[target "="] value {"," [target "="] value}]
+target    = PARAMETER {"." MEMBER} | "%" REGISTER | "%stack+" OFFSET
+value     = NUMBER | "@" LABEL | secrecy [fields] | secrecy "[" [SIZE] "]" [fields] ["@" LABEL]
+fields    = "{" field {"," field} "}"
+field     = (MEMBER {"." MEMBER} | OFFSET [":" SIZE]) "=" value
 secrecy   = "public" | "secret"
 """
 
@@ -14,9 +16,12 @@ from specsym.core.errors import UsageError, near_matches
 
 MAX_DEPTH = 16
 
-_TOKEN = re.compile(r"-?[\w$]+|\S")
+_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+(?:[eE][-+]?[0-9]+)?")
+_TOKEN = re.compile(rf"{_DECIMAL.pattern}|%\w+(?:\+\w+)?|-?[\w$]+(?:\.[\w$]+)*|\S")
 _INTEGER = re.compile(r"-?(0x[0-9a-f]{1,128}|0|[1-9][0-9]{0,150})", re.IGNORECASE)
 _NAME = re.compile(r"(?!\d)[\w$]+")
+_PATH = re.compile(rf"{_NAME.pattern}(\.{_NAME.pattern})*")
+_TARGET = re.compile(rf"%\S+|{_PATH.pattern}")
 _CALL = re.compile(r"(?P<function>.*\S)\s*\((?P<arguments>[^()]*)\)", re.DOTALL)
 _SECRECY = ("public", "secret")
 
@@ -40,13 +45,21 @@ class Pointer:
     label: str
 
 
-type Value = int | Unknown | Reference | Pointer
+@dataclass(frozen=True)
+class Record:
+    """A structure by value."""
+
+    secret: bool
+    fields: tuple["Part", ...]
+
+
+type Value = int | float | Unknown | Reference | Pointer | Record
 
 
 @dataclass(frozen=True)
 class Part:
     position: int | str
-    """An offset, or a member's name."""
+    """An offset, or a member's name, perhaps after those of the members around it."""
     size: int | None
     value: Value
 
@@ -84,7 +97,7 @@ class _Parser:
         while self._peek():
             parameter = ""
             if self._peek(1) == "=":
-                parameter = self._name("a parameter's name")
+                parameter = self._name("a parameter's name", _TARGET)
                 self._expect("=")
             declarations.append(Declaration(parameter, self._value(0)))
             if self._peek():
@@ -95,10 +108,15 @@ class _Parser:
         if self._accept("@"):
             return Reference(self._name("a label"))
         word = self._peek().casefold()
+        if _DECIMAL.fullmatch(word):
+            self._index += 1
+            return float(word)
         if word not in _SECRECY:
             return self._integer("an integer, public or secret", near_matches(word, _SECRECY))
         self._index += 1
         secret = word == "secret"
+        if self._accept("{"):
+            return Record(secret, self._fields(depth + 1))
         if not self._accept("["):
             return Unknown(secret)
         size = None if self._peek() == "]" else self._count("a size in bytes")
@@ -112,8 +130,8 @@ class _Parser:
         parts = []
         while not self._accept("}"):
             position: int | str
-            if _NAME.fullmatch(self._peek()):
-                position, size = self._name("a member's name"), None
+            if _PATH.fullmatch(self._peek()):
+                position, size = self._name("a member's name", _PATH), None
             else:
                 position = self._count("an offset, a member's name or '}'")
                 size = self._count("a size in bytes") if self._accept(":") else None
@@ -136,9 +154,9 @@ class _Parser:
         self._index += 1
         return int(token, 0)
 
-    def _name(self, what: str) -> str:
+    def _name(self, what: str, form: re.Pattern[str] = _NAME) -> str:
         token = self._peek()
-        if not _NAME.fullmatch(token):
+        if not form.fullmatch(token):
             self._fail(what)
         self._index += 1
         return token

@@ -1,17 +1,23 @@
-"""What a function is called with."""
+"""What a function is called with: one argument for each source parameter, or with no DWARF for each word."""
 
 from dataclasses import dataclass
+
+RESULT = "return"
+"""Names the address that a caller passes for a result in memory."""
 
 
 @dataclass(frozen=True)
 class Constant:
     value: int
+    """Its bits, if it is a floating-point number."""
     name: str = ""
+    is_implied: bool = False
+    """A slice's length, which nobody wrote. If the compiler dropped it, nothing is lost."""
 
 
 @dataclass(frozen=True)
 class Scalar:
-    """An unknown word: a secret, or the attacker's. The attacker's may also be a pointer."""
+    """An unknown value: a secret, or the attacker's. The attacker's may also be a pointer."""
 
     secret: bool
     name: str = ""
@@ -31,15 +37,33 @@ class Buffer:
 
 
 @dataclass(frozen=True)
+class Structure:
+    """One that is passed by value."""
+
+    secret: bool
+    fields: tuple["Field", ...] = ()
+    name: str = ""
+
+
+@dataclass(frozen=True)
 class Field:
-    """`size` bytes of a buffer: a constant, a run of secret or public bytes, or a pointer to a buffer."""
+    """`size` bytes of a buffer or structure: a constant, secret or public bytes, or a pointer to a buffer."""
 
     offset: int
     size: int
-    content: "Argument"
+    content: Constant | Scalar | Buffer
 
 
-type Argument = Constant | Scalar | Buffer
+@dataclass(frozen=True)
+class Placed:
+    """An argument that stands for no parameter. These come after the others."""
+
+    place: str
+    """A register, `stack+OFFSET`, or `RESULT`."""
+    content: Constant | Scalar | Buffer
+
+
+type Argument = Constant | Scalar | Buffer | Structure | Placed
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from specsym.solve.assignment import Assignment, Byte, Key, is_secret
 from specsym.solve.trail import Followed, occurrence
 
 _MOST_SHOWN: Final = 4
+_FARTHEST_NAMED: Final = 1 << 16
 
 
 def prediction(followed: Followed, assignment: Assignment) -> Prediction:
@@ -150,7 +151,7 @@ class Witnesses:
         differing = [key for key in dict.fromkeys(keys) if assignment.get(key, 0) != assignment.get(key, 1)]
         if len(differing) == 1 and isinstance(differing[0], Byte) and differing[0].space is Space.OUTSIDE:
             return f"{assignment.get(differing[0], run):#04x}"
-        shown = [f"{self._name(key)} = {assignment.get(key, run):#04x}" for key in differing[:_MOST_SHOWN]]
+        shown = [f"{self._name(key)} = {self._value(key, run):#04x}" for key in differing[:_MOST_SHOWN]]
         return ", ".join(shown) + (", ..." if len(differing) > _MOST_SHOWN else "")
 
     def _inputs(self) -> tuple[str, ...]:
@@ -163,23 +164,35 @@ class Witnesses:
                 and self._initial.kind_at(key.address) is Kind.FILE
             )
             if not filed and not is_secret(self._initial, key) and self._name(key):
-                shown.append(f"{self._name(key)} = {assignment.value(unknown):#x}")
+                value = self._value(key, 0) if isinstance(key, Unknown) else assignment.value(unknown)
+                shown.append(f"{self._name(key)} = {value:#x}")
         return tuple(dict.fromkeys(shown))[: 2 * _MOST_SHOWN]
 
     def _name(self, key: Key) -> str:
         entry, layout = self._subject.entry, self._image.arch.layout
         if isinstance(key, Unknown):
-            position = entry.positions.get(key)
-            prototype = None if position is None else self._image.prototype(entry.calls[-1].address)
-            words = [p.name for p in prototype.parameters if p.type.kind != "float"] if prototype else []
-            return (
-                words[position]
-                if position is not None and position < len(words) and words[position]
-                else key.name
-            )
+            return key.name
+        if key.space is Space.FOREIGN and (name := self._behind_parameter(key.address)):
+            return name
+        for start, parameter in entry.stacked:
+            if 0 <= key.address - start < (parameter.type.size or 0):
+                return f"{parameter.name}[{key.address - start}]"
         for buffer in entry.buffers:
             if 0 <= key.address - buffer.start < layout.heap_slot // 2:
                 return f"{buffer.name}[{key.address - buffer.start}]"
         if layout.stack_start <= key.address < layout.stack_end:
             return f"[stack{key.address - entry.calls[-1].top:+#x}]"
         return f"[{self._image.describe(key.address) or hex(key.address)}]"
+
+    def _behind_parameter(self, address: int) -> str | None:
+        """By the nearest undeclared pointer that the function was passed."""
+        pointers = self._subject.entry.parameters.items()
+        near = [
+            (address - self._assignment.value(p), each.name) for p, each in pointers if isinstance(p, Unknown)
+        ]
+        offset, name = min((each for each in near if 0 <= each[0] < _FARTHEST_NAMED), default=(0, None))
+        return name and f"{name}[{offset}]"
+
+    def _value(self, key: Key, run: int) -> int:
+        meaning = self._subject.entry.meanings.get(key) if isinstance(key, Unknown) else None
+        return self._assignment.get(key, run) if meaning is None else self._assignment.value(meaning, run)

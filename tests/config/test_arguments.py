@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from specsym.arch import by_name
 from specsym.binary.debug.prototypes import Member, Parameter, Prototype, Type
 from specsym.config.binding import Binder
 from specsym.config.syntax import parse_arguments, parse_setup
@@ -23,8 +24,8 @@ def prototype(result=None, **types):
 ENCRYPT = prototype(state=Type("pointer", "struct state *", 8, lambda: STATE), data=BYTES, size=INT)
 
 
-def bind(text, described=None, word=8):
-    return Binder(word).bind("f", parse_arguments(text), described, named=True)
+def bind(text, described=None, machine="x86_64"):
+    return Binder(by_name(machine)).bind("f", parse_arguments(text), described, named=True)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +61,7 @@ def test_arguments_by_position(text, expected):
 
 
 def test_a_word_is_the_machines():
-    assert bind("-1,public[4]{0=public[1]}", word=4) == (
+    assert bind("-1,public[4]{0=public[1]}", machine="i386") == (
         Constant(2**32 - 1),
         Buffer(4, False, "", (Field(0, 4, Buffer(1, False)),)),
     )
@@ -69,23 +70,25 @@ def test_a_word_is_the_machines():
 def test_arguments_and_members_by_name():
     fields = (Field(0, 4, Constant(10)), Field(8, 16, Scalar(True)), Field(24, 8, Buffer(12, False)))
     assert bind("size=3, state=public[]{key=secret, rounds=10, iv=public[12]}", ENCRYPT) == (
-        Buffer(32, False, "state", fields),
+        Buffer(32, False, "state", fields, alignment=8),
         Scalar(False, "data"),
         Constant(3, "size"),
     )
 
 
-def test_floating_point_takes_no_argument_word():
-    assert bind("key=secret", prototype(scale=DOUBLE, key=INT)) == (Scalar(True, "key"),)
+def test_each_parameter_takes_one_item():
+    described = prototype(STATE, scale=DOUBLE, block=STATE, key=INT)
+    expected = (Constant(0x3FF8 << 48, "scale"), Scalar(False, "block"), Scalar(True, "key"))
+    assert bind("1.5, public, secret", described) == bind("key=secret, scale=1.5", described) == expected
 
 
 def test_only_a_label_shares_a_buffer_with_a_setup_call():
-    binder = Binder(8)
+    binder = Binder(by_name("x86_64"))
     name, declarations = parse_setup(" ns::expand ( public[32]@data, secret[16] ) ")
     setup = binder.bind(name, declarations, ENCRYPT, named=False)
     checked = binder.bind("f", parse_arguments("@data, public[16]"), ENCRYPT, named=True)
-    assert (name, setup) == ("ns::expand", (Buffer(32, False, "data"), Buffer(16, True)))
-    assert checked[:2] == (Buffer(32, False, "data"), Buffer(16, False))
+    assert (name, setup) == ("ns::expand", (Buffer(32, False, "data", alignment=8), Buffer(16, True)))
+    assert checked[:2] == (setup[0], Buffer(16, False))
 
 
 @pytest.mark.parametrize(
@@ -106,8 +109,6 @@ def test_only_a_label_shares_a_buffer_with_a_setup_call():
         ("public[1]@a,secret[1]@a", None, "two buffers have the label"),
         ("public[]", None, "does not give this buffer's size"),
         ("key=secret", None, "build with -g"),
-        ("key=secret", prototype(block=STATE, key=INT), "does not say where"),
-        ("key=secret", prototype(STATE, key=INT), "does not say where"),
         ("stat=public", ENCRYPT, "did you mean state"),
         ("public,state=secret", ENCRYPT, "declared twice"),
         ("1,2,3,secret", ENCRYPT, "takes 3 arguments"),

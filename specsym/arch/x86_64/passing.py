@@ -53,7 +53,7 @@ def _is_returned_in_memory(value: Passed, doubt: Doubt) -> bool:
 
 
 def _system_v(call: Call, doubt: Doubt) -> Iterator[Location | None]:
-    free = {
+    free: dict[Class, list[tuple[str, ...]]] = {
         Class.INTEGER: [(name,) for name in ("rdi", "rsi", "rdx", "rcx", "r8", "r9")],
         Class.FLOAT: [VECTORS[f"xmm{number}"] for number in range(8)],
     }

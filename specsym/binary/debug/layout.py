@@ -11,6 +11,8 @@ from specsym.binary.debug.prototypes import Member, Type
 _LARGEST_IN_REGISTERS = 64
 _X87_NAMES = re.compile(r"long double|_Float64x|__float80")
 _LENGTH_NAME = re.compile(r"len|size|count|extent|^_?(n|sz|nbytes)_?$", re.IGNORECASE)
+_SLICE_MEMBERS = re.compile(r"^(data_ptr length|_M_ptr _M_extent_value|_M_str _M_len|__data_? __size_?)$")
+"""Rust's slices, and the `span` and `string_view` of libstdc++ and libc++."""
 
 
 class View(NamedTuple):
@@ -18,6 +20,8 @@ class View(NamedTuple):
 
     pointer: Member
     length: Member | None
+    counts_elements: bool = False
+    """Whether the length is known not to be in bytes."""
 
 
 def is_aggregate(held: Type) -> bool:
@@ -57,8 +61,21 @@ def view_of(held: Type) -> View | None:
         case [pointer], []:
             return View(pointer, None)
         case [pointer], [length] if length.type.kind == "integer":
-            return View(pointer, length) if _LENGTH_NAME.search(length.name.rpartition(".")[2]) else None
+            name = length.name.rpartition(".")[2]
+            is_slice = bool(_SLICE_MEMBERS.search(f"{pointer.name.rpartition('.')[2]} {name}"))
+            return View(pointer, length, is_slice) if _LENGTH_NAME.search(name) else None
     return None
+
+
+def pointer_names(name: str, held: Type) -> dict[int, str]:
+    """By its offset, the name by which `--args` declares each pointer in a parameter."""
+    if view := view_of(held):
+        return {view.pointer.offset: name}
+    names = {0: name} if held.is_pointer else {}
+    for member in held.members if held.kind == "struct" else ():
+        inner = pointer_names(".".join(filter(None, (name, member.name))), member.type)
+        names |= {member.offset + offset: each for offset, each in inner.items()}
+    return names
 
 
 def alignment(held: Type, passing: Passing) -> int:

@@ -193,7 +193,7 @@ class Claims:
 
 def _is_in_memory(operations: _Operations) -> bool:
     is_based = operations[0].op_name.startswith(("DW_OP_fbreg", "DW_OP_breg"))
-    return is_based and operations[-1].op_name != "DW_OP_stack_value"
+    return bool(is_based and operations[-1].op_name != "DW_OP_stack_value")
 
 
 def _pieces(operations: _Operations, size: int) -> Iterator[tuple[int, int, _Operations]]:
