@@ -6,6 +6,8 @@ their x86 names.
 """
 
 FRAME = 32
+MAKE_MEM_UNDEFINED = 0x4D430001
+"""From valgrind's memcheck.h."""
 
 
 class X86:
@@ -42,6 +44,46 @@ class X86:
 
     def epilogue(self):
         return [f"add {self.sp}, {FRAME}"]
+
+    def fetch_arguments(self, name):
+        """Replaces the two arguments by what `name(pointer, first, second)` stores over two zeros."""
+        if self.bits == 64:
+            call = ["push 0", "mov edx, esi", "mov esi, edi", "mov rdi, rsp", f"call {name}"]
+            return [*call, "mov edi, [rsp]", "mov esi, [rsp + 4]", "add rsp, 8"]
+        call = ["push 0", "push 0", "mov eax, esp", "push [esp + 16]", "push [esp + 16]", "push eax"]
+        return [
+            *call,
+            f"call {name}",
+            "add esp, 12",
+            "pop eax",
+            "pop edx",
+            "mov [esp + 4], eax",
+            "mov [esp + 8], edx",
+        ]
+
+    def hand_over_arguments(self):
+        if self.bits == 64:
+            return ["mov [rdi], esi", "mov [rdi + 4], edx"]
+        return [
+            "mov eax, [esp + 4]",
+            "mov edx, [esp + 8]",
+            "mov [eax], edx",
+            "mov edx, [esp + 12]",
+            "mov [eax + 4], edx",
+        ]
+
+    def client_request(self, block):
+        ax, bx, di = (self._whole(role) for role in "abi")
+        turns = (3, 13, 61, 51) if self.bits == 64 else (3, 13, 29, 19)
+        marker = [f"rol {di}, {turn}" for turn in turns]
+        return [f"lea {ax}, [{block}]", "xor edx, edx", *marker, f"xchg {bx}, {bx}"]
+
+    def set_pointer(self, variable, symbol):
+        return [f"lea {self._whole('t')}, [{symbol}]", f"mov [{variable}], {self._whole('t')}"]
+
+    def divide(self, divisor):
+        """`a` by that role."""
+        return ["mov edx, 0", f"div {self._operand(divisor)}"]
 
     def compute(self, operation, target, source):
         target, source = self._operand(target), self._operand(source)
@@ -131,7 +173,7 @@ class AArch64:
 
     def _access(self, mnemonic, register, base, offset, index):
         if base == "stack":
-            return [f"{mnemonic} {register}, [sp, {offset}]"]
+            return [f"{mnemonic} {register}, [sp, {self._register(index, 'x') if index else offset}]"]
         indexed = f", {self._register(index, 'x')}" if index else ""
         return [*self._address(f"{base} + {offset}"), f"{mnemonic} {register}, [x9{indexed}]"]
 
@@ -140,6 +182,30 @@ class AArch64:
 
     def epilogue(self):
         return [f"add sp, sp, {FRAME}", "mov x30, x15"]
+
+    def fetch_arguments(self, name):
+        call = ["sub sp, sp, 32", "stp x29, x30, [sp, 16]", "str xzr, [sp]", "mov w2, w1", "mov w1, w0"]
+        return [
+            *call,
+            "mov x0, sp",
+            f"bl {name}",
+            "ldp w0, w1, [sp]",
+            "ldp x29, x30, [sp, 16]",
+            "add sp, sp, 32",
+        ]
+
+    def hand_over_arguments(self):
+        return ["stp w1, w2, [x0]"]
+
+    def client_request(self, block):
+        marker = [f"ror x12, x12, {turn}" for turn in (3, 13, 51, 61)]
+        return [*self._address(block), "mov x4, x9", "mov x3, 0", *marker, "orr x10, x10, x10"]
+
+    def set_pointer(self, variable, symbol):
+        return [*self._address(symbol), "mov x10, x9", *self._address(variable), "str x10, [x9]"]
+
+    def divide(self, divisor):
+        return [f"udiv {self._register('a')}, {self._register('a')}, {self._register(divisor)}"]
 
     def compute(self, operation, target, source):
         target = self._register(target)

@@ -2,16 +2,18 @@
 
 Three rules hold on every path, mispredicted or not, and make the enumeration exact:
 
-- The entry function masks its two arguments, and sets every register and stack slot that is read.
+- The entry function masks its two arguments, and sets every register and variable that is read.
 - Every read that can reach `key` is masked at once, so only a few of its bits matter.
 - An index is at most 7 between statements, so every access stays in the program's own data.
+
+Each program draws its own model, and its own way to hold a secret, get its input and keep its state.
 """
 
 import itertools
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from tests.differential.assembly import ASSEMBLERS
+from tests.differential.assembly import ASSEMBLERS, FRAME, MAKE_MEM_UNDEFINED
 from tests.differential.oracle import Rules
 
 ENTRY = "subject"
@@ -21,6 +23,7 @@ BOUND = 4
 VALUES = "abc"
 HANDLERS = ("first_handler", "second_handler")
 HELPERS = ("first_helper", "second_helper")
+IMPORT = "outside"
 CONDITIONS = ("e", "ne", "b", "ae", "l", "g")
 
 
@@ -30,11 +33,22 @@ class Program:
     source: str
     rules: Rules
     secrets: tuple[bytes, ...]
-    """One value of `key` for each combination of the bits that the program can see."""
+    """One value of `key`, or of a byte past `table`, for each combination of the bits that can be seen."""
+    secrecy: str
+    """`key` is `named` or `marked`; or what is read `out-of-bounds` is secret."""
+    states: tuple[dict[str, int | str], ...]
+    """Each combination of the values, or symbols' addresses, that `configure` can give the globals."""
+    indexes_stack: bool
+    library: str
+    """Source for the oracle alone: one thing that the imported function may do."""
 
 
 def generate(seed, machine, variants):
     return Writer(random.Random(f"{seed} {machine} {variants}"), machine, variants).program()
+
+
+def spelt(lines):
+    return "".join(f"{line}\n" if line.endswith(":") else f"\t{line}\n" for line in lines)
 
 
 class Writer:
@@ -47,8 +61,14 @@ class Writer:
         self.variants = variants
         self.asm = ASSEMBLERS[machine]
         self.labels = (f".L{number}" for number in itertools.count())
-        self.key_size = self.pick((1, 2))
+        self.secrecy = self.pick(("named", "named", "marked", "out-of-bounds", "out-of-bounds"))
+        self.strays = self.secrecy == "out-of-bounds"
+        self.key_size = 2 if self.strays else self.pick((1, 2))
         self.visible = sum(1 << bit for bit in chance.sample(range(8), 2 // self.key_size))
+        self.state = {}
+        self.indexes_stack = False
+        # The oracle's stand-in has a return of its own, which the other variants would mispredict.
+        self.imports = {*variants} <= {"pht", "stl"} and self.happens(0.25)
         self.latest = "a"
         self.places = [("slot", 0)]
         self.in_loop = False
@@ -58,15 +78,34 @@ class Writer:
         for name in (*HELPERS, HANDLERS[0]):
             lines += self.function(name, self.block(self.pick((1, 2)), depth=1))
         lines += self.function(HANDLERS[1], self.trusting())
-        source = "".join(f"{line}\n" if line.endswith(":") else f"\t{line}\n" for line in lines + self.data())
+        lines += self.function("configure", self.configure())
+        library = [".text", f"{IMPORT}:", *self.asm.hand_over_arguments(), self.asm.leave]
         # Bypasses nest, so their cost grows fastest with the window.
         window = self.chance.randint(6, 18 if "stl" in self.variants else 24)
         if self.machine == "aarch64":
             window += 6
         rules = Rules(self.variants, window, self.pick((1, 2, 4)), HANDLERS)
+        rules = replace(
+            rules,
+            granularity=self.pick((None, None, "line", "line", "address")),
+            variable_time=self.pick((("divide",), ("divide",), (), ("divide", "multiply"))),
+        )
         byte_values = [value for value in range(256) if value & self.visible == value]
-        secrets = tuple(map(bytes, itertools.product(byte_values, repeat=self.key_size)))
-        return Program(self.machine, source, rules, secrets)
+        secrets = tuple(
+            map(bytes, itertools.product(byte_values, repeat=1 if self.strays else self.key_size))
+        )
+        states = tuple(
+            dict(zip(self.state, values, strict=True)) for values in itertools.product(*self.state.values())
+        )
+        source, library = spelt(lines + self.data()), spelt(library if self.imports else [])
+        return Program(
+            self.machine, source, rules, secrets, self.secrecy, states, self.indexes_stack, library
+        )
+
+    def configure(self):
+        """Nothing calls it, but a user of the program may have."""
+        lines = self.asm.store("a", "mode", 0, None, 4) if "mode" in self.state else []
+        return lines + (self.asm.set_pointer("hook", HANDLERS[1]) if "hook" in self.state else [])
 
     def function(self, name, body):
         beyond = []
@@ -83,6 +122,8 @@ class Writer:
             return define(name, size, ".byte " + ", ".join(map(str, self.chance.randbytes(size))))
 
         pointers = f"{self.asm.pointer} {', '.join(HANDLERS)}"
+        word = 4 if self.machine == "i386" else 8
+        request = f"{MAKE_MEM_UNDEFINED}, {SECRET}, {self.key_size}, 0, 0, 0"
         return [
             *(
                 ".data",
@@ -93,20 +134,27 @@ class Writer:
             ),
             *(".balign 64", *noise("cells", BOUND), *noise("slot", 8)),
             *(".balign 64", *define("limit", 4, f".long {BOUND}")),
+            *define("mode", 4, ".long 0"),
+            *define("hook", word, f"{self.asm.pointer} {HANDLERS[0]}"),
+            *define("request", 6 * word, f"{self.asm.pointer} {request}"),
             *(
                 ".section .rodata",
                 ".balign 8",
-                *define("handlers", 8 if self.machine == "i386" else 16, pointers),
+                *define("handlers", 2 * word, pointers),
             ),
             *(".bss", ".balign 64", *define("probe", 0x4100, ".zero 0x4100")),
         ]
 
     def entry(self):
         asm = self.asm
-        lines = [*asm.prologue(), *asm.compute("and", "i", 7), *asm.compute("and", "j", 1)]
+        lines = [*(asm.fetch_arguments(IMPORT) if self.imports else ()), *asm.prologue()]
+        lines += asm.client_request("request") if self.secrecy == "marked" else []
+        lines += [*asm.compute("and", "i", 7), *asm.compute("and", "j", 1)]
         for role in "abctn":
             lines += asm.compute("mov", role, self.pick(("i", "j", 0, self.chance.getrandbits(16))))
-        lines += [*asm.store("a", "stack", 0, None, 4), *asm.store("b", "stack", 4, None, 4), asm.barrier]
+        for place in (("stack", 0), ("stack", 4), ("cells", 0), ("slot", 0), ("slot", 4)):
+            lines += asm.store(self.pick(VALUES), *place, None, 4)
+        lines.append(asm.barrier)
         self.places = [("slot", 0), ("stack", 0), ("stack", 4)]
         episodes = {"pht": self.checked, "stl": self.overwritten, "rsb": self.two_calls, "btb": self.dispatch}
         for _ in range(self.pick((1, 2, 2))):
@@ -129,16 +177,17 @@ class Writer:
 
     def block(self, length, depth):
         weights = {self.mix: 8, self.transmit: 3, self.safe_read: 1, self.alias: 2, self.reindex: 1}
-        weights |= {self.barrier: 0.5, self.read: 0.3}
+        weights |= {self.barrier: 0.5, self.read: 0 if self.strays else 0.3, self.division: 0.7}
         if depth < 2:
             weights[self.choice] = 1.5
         if depth == 0:
-            weights |= {self.checked: 1, self.call: 1} | ({} if self.in_loop else {self.loop: 1.5})
+            weights |= {self.checked: 1, self.call: 1, self.configured: 1.5, self.either_way: 0.5}
+            weights |= {} if self.in_loop else {self.loop: 1.5}
         statements = self.chance.choices(list(weights), list(weights.values()), k=length)
         return [line for statement in statements for line in statement()]
 
     def read(self, index="i"):
-        size = self.pick((1, 1, 1, 2, 4))
+        size = self.pick((1, 1, 1, 2) if self.strays else (1, 1, 1, 2, 4))
         target = self.target()
         mask = int.from_bytes(bytes([self.visible] * size), "little")
         return self.asm.load(target, "table", 0, index, size) + self.asm.compute("and", target, mask)
@@ -151,11 +200,44 @@ class Writer:
         lines = asm.compute("mov", "t", self.source())
         if self.happens(0.15):
             lines += asm.compute("shr", "t", self.pick((4, 8, 24)))
+        if len(self.places) > 1 and self.happens(0.15):
+            # Whether this crosses a line depends on where the frame lies.
+            self.indexes_stack = True
+            return (
+                lines
+                + asm.compute("and", "t", self.pick((15, FRAME - 1)))
+                + asm.load("t", "stack", 0, "t", 1)
+            )
         lines += asm.compute("and", "t", self.pick((255, 255, 255, 63, 15)))
         if shift := self.pick((6, 6, 6, 6, 2, 0)):
             lines += asm.compute("shl", "t", shift)
         access = self.pick((asm.load, asm.load, asm.store))
         return lines + access("t", "probe", self.pick((0, 0, 0, 30, 61)), "t", self.pick((1, 1, 4)))
+
+    def division(self):
+        divisor = self.pick("bc")
+        return self.asm.compute("or", divisor, 1) + self.asm.divide(divisor)
+
+    def configured(self):
+        """Code that runs only once `configure` has."""
+        asm, end = self.asm, next(self.labels)
+        # With no table of targets, `btb` could send the call anywhere.
+        if "btb" not in self.variants and self.happens(0.4):
+            self.state["hook"] = HANDLERS
+            return (
+                asm.compute("and", "i", 1 if self.strays else 7)
+                + asm.compute("mov", "t", 0)
+                + asm.call_entry("hook", "t")
+            )
+        self.state["mode"] = (0, 1)
+        lines = asm.load("t", "mode", 0, None, 4) + asm.compare("t", 0) + asm.branch("e", end)
+        return [*lines, asm.barrier, *self.checked(), f"{end}:"]
+
+    def either_way(self):
+        """The branch guards something else, so its window reads only what the run reads anyway."""
+        asm, end = self.asm, next(self.labels)
+        lines = asm.compare("j", 0) + asm.branch("e", end) + self.arithmetic()
+        return [*lines, f"{end}:", *self.read(), *self.use()]
 
     def trusting(self):
         """Code that is not meant to be reached with a bad index, and mostly does nothing about one."""
@@ -255,7 +337,8 @@ class Writer:
     def alias(self):
         """A store by index, which overruns `cells` into `slot`, and a load that may see it."""
         lines = self.asm.store(self.source(), "cells", 0, self.pick("ij"), self.pick((1, 2)))
-        base, index = self.pick((("slot", None), ("cells", "j"), ("cells", "i")))
+        places = (("slot", None), ("cells", "j"), ("cells", "i"))
+        base, index = places[0] if self.strays else self.pick(places)
         return lines + self.asm.load(self.target(), base, 0, index, self.pick((1, 4)))
 
     def comparison(self):

@@ -4,6 +4,7 @@ It shares no code with specsym. `seq` is always on, so a program leaks exactly w
 different trees of observations for one input.
 """
 
+import itertools
 import re
 from dataclasses import dataclass
 from functools import cache
@@ -17,6 +18,7 @@ LINE = 64
 PAGE = 0x1000
 STACK = 0x7000_0000
 CALLER = 0x6000_0000
+LONGEST_OVERRUN = 8
 LONGEST_RUN = 10_000
 
 
@@ -27,6 +29,9 @@ class Rules:
     store_buffer: int = 56
     indirect_targets: tuple[str, ...] = ()
     """The symbols to which `btb` may send an indirect jump or call."""
+    granularity: str | None = None
+    """With none, architectural accesses show their addresses, and transient ones their lines."""
+    variable_time: tuple[str, ...] = ("divide",)
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,8 @@ class Instruction:
     kind: str
     following: int
     target: int | None
+    timed: tuple[int, ...]
+    """The registers whose values its duration shows."""
 
 
 @dataclass(frozen=True)
@@ -59,11 +66,25 @@ def aarch64_kind(mnemonic, _direct):
     return (kinds | {"isb": "barrier", "ssbb": "store barrier", "brk": "trap"}).get(mnemonic, "plain")
 
 
+def x86_operands(mnemonic, operands):
+    kind = {"div": "divide", "imul": "multiply"}.get(mnemonic)
+    names = [*operands, "eax", "edx"] if mnemonic == "div" else operands[-2:]
+    return kind, [
+        getattr(x86_const, f"UC_X86_REG_{name.upper()}") for name in names if kind and name[0] == "e"
+    ]
+
+
+def aarch64_operands(mnemonic, operands):
+    kind = {"udiv": "divide", "mul": "multiply"}.get(mnemonic)
+    return kind, [getattr(arm64_const, f"UC_ARM64_REG_{name.upper()}") for name in operands[1:] if kind]
+
+
 @dataclass(frozen=True)
 class Machine:
     emulator: tuple[int, int]
     decoder: tuple[int, int]
     kind_of: object
+    operands_of: object
     word: int
     pc: int
     sp: int
@@ -76,6 +97,7 @@ MACHINES = {
         (unicorn.UC_ARCH_X86, unicorn.UC_MODE_64),
         (capstone.CS_ARCH_X86, capstone.CS_MODE_64),
         x86_kind,
+        x86_operands,
         8,
         x86_const.UC_X86_REG_RIP,
         x86_const.UC_X86_REG_RSP,
@@ -85,6 +107,7 @@ MACHINES = {
         (unicorn.UC_ARCH_X86, unicorn.UC_MODE_32),
         (capstone.CS_ARCH_X86, capstone.CS_MODE_32),
         x86_kind,
+        x86_operands,
         4,
         x86_const.UC_X86_REG_EIP,
         x86_const.UC_X86_REG_ESP,
@@ -93,6 +116,7 @@ MACHINES = {
         (unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM),
         (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),
         aarch64_kind,
+        aarch64_operands,
         8,
         arm64_const.UC_ARM64_REG_PC,
         arm64_const.UC_ARM64_REG_SP,
@@ -112,6 +136,7 @@ class Oracle:
             self.machine = MACHINES[elf["e_machine"]]
             self.cpu = unicorn.Uc(*self.machine.emulator)
             self.symbols = {s.name: s["st_value"] for s in elf.get_section_by_name(".symtab").iter_symbols()}
+            self.sizes = {s.name: s["st_size"] for s in elf.get_section_by_name(".symtab").iter_symbols()}
             self._map(list(elf.iter_segments("PT_LOAD")))
             text = elf.get_section_by_name(".text")
             self.code = self._decode(text.data(), text["sh_addr"])
@@ -123,6 +148,11 @@ class Oracle:
         self.accesses = []
         self.time = 0
         self.bytes_read = set()
+        self.stack = STACK
+        """Where the caller's stack pointer is."""
+        self.strays = {}
+        """What a transient read finds at each address past its object."""
+        self.strays_read = set()
 
     def _map(self, segments):
         start = min(segment["p_vaddr"] for segment in segments) // PAGE * PAGE
@@ -141,7 +171,9 @@ class Oracle:
             last = operands.rpartition(", ")[2].lstrip("#")
             target = int(last, 16) if re.fullmatch("0x[0-9a-f]+", last) else None
             kind = self.machine.kind_of(mnemonic, target is not None)
-            code[address] = Instruction(kind, address + size, target)
+            operation, registers = self.machine.operands_of(mnemonic, operands.split(", "))
+            timed = tuple(registers) if operation in self.rules.variable_time else ()
+            code[address] = Instruction(kind, address + size, target, timed)
         return code
 
     def leaks(self, function, inputs, secret, values):
@@ -158,10 +190,38 @@ class Oracle:
                     break
         return False
 
+    def leaks_past(self, function, inputs, table, values):
+        """Whether some arguments tell apart two `values` of the bytes that only a window reads past `table`."""
+        end = self.symbols[table] + self.sizes[table]
+        for arguments in inputs:
+            self.strays = {}
+            self.observe(function, arguments)
+            past = sorted(set(range(end, end + LONGEST_OVERRUN)) - self.bytes_read_architecturally)
+            self.strays, self.strays_read, tried = dict.fromkeys(past, values[0]), set(), None
+            first = self.observe(function, arguments)
+            # Another value of one byte may lead to a read of a further one.
+            while tried != self.strays_read:
+                tried = set(self.strays_read)
+                for choice in itertools.product(values, repeat=len(tried)):
+                    self.strays |= zip(sorted(tried), choice, strict=True)
+                    if self.observe(function, arguments) != first:
+                        return True
+        return False
+
+    def settings(self, states, moves_stack):
+        """Sets up each state of the globals, at each place in a line where the ABI lets the stack lie."""
+        for state, offset in itertools.product(states, range(0, LINE, 16) if moves_stack else (0,)):
+            for name, value in state.items():
+                data = self.symbols.get(value, value).to_bytes(self.sizes[name], "little")
+                self.cpu.mem_write(self.symbols[name], data)
+            self.stack = STACK + offset
+            yield
+
     def observe(self, function, arguments):
         """Everything that the attacker sees of one call, under every sequence of mispredictions."""
         self.enter(arguments)
         self.bytes_read.clear()
+        self.bytes_read_architecturally = set()
         tree = self._run(self.symbols[function], None)
         self._undo(0)
         return tree
@@ -171,8 +231,9 @@ class Oracle:
         self.cpu.context_restore(self.initial)
         self.retired = self.time = 0
         words = [CALLER, *arguments]
-        self.cpu.mem_write(STACK, b"".join(word.to_bytes(machine.word, "little") for word in words))
-        self.cpu.reg_write(machine.sp, STACK)
+        stack_pointer = self.stack - (machine.word if machine.link is None else 0)
+        self.cpu.mem_write(stack_pointer, b"".join(word.to_bytes(machine.word, "little") for word in words))
+        self.cpu.reg_write(machine.sp, stack_pointer)
         for register, value in zip(machine.arguments, arguments, strict=False):
             self.cpu.reg_write(register, value)
         if machine.link is not None:
@@ -192,8 +253,12 @@ class Oracle:
             window = self.rules.window if left is None else left
             may_bypass = "stl" in self.rules.variants and instruction.kind == "plain"
             before = self._save() if may_bypass else None
+            operands = [self.cpu.reg_read(register) for register in instruction.timed if left is None]
             following, accesses = self._step(pc)
-            seen.append((following, lines_of(accesses)))
+            granularity = self.rules.granularity or ("address" if left is None else "line")
+            seen.append((following, operands, accesses if granularity == "address" else lines_of(accesses)))
+            for stored, at, size in accesses if left is None else ():
+                self.bytes_read_architecturally.update(() if stored else range(at, at + size))
             if before and (loads := [(at, size) for stored, at, size in accesses if not stored]):
                 self._restore(before)
                 seen.append(self._bypass(pc, loads, window))
@@ -265,6 +330,9 @@ class Oracle:
             self.stores.append(Store(self.time, address, bytes(cpu.mem_read(address, size))))
         else:
             self.bytes_read.update(range(address, address + size))
+            for at in self.strays.keys() & range(address, address + size):
+                self.strays_read.add(at)
+                cpu.mem_write(at, self.strays[at])
 
     def _save(self):
         return self.cpu.context_save(), len(self.stores), self.retired, self.time

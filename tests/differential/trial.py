@@ -7,7 +7,7 @@ import specsym
 from tests.differential.generator import ENTRY, INPUTS, SECRET, Program
 from tests.differential.oracle import Oracle
 from tests.verdicts.runner import TIMEOUT, describe, keywords
-from tests.verdicts.toolchain import assemble_program
+from tests.verdicts.toolchain import assemble_program, compile_object
 
 VARIANT_SETS = (
     ("pht",),
@@ -40,19 +40,34 @@ class Trial:
 
 def build(program: Program, folder):
     source = folder / "program.s"
-    source.write_text(program.source)
+    source.write_text(program.source + program.library)
     return assemble_program(source, program.machine, folder / "program")
 
 
 def leaks(program: Program, binary):
-    return Oracle(binary, program.rules).leaks(ENTRY, INPUTS, SECRET, program.secrets)
+    oracle = Oracle(binary, program.rules)
+    search, where = (
+        (oracle.leaks_past, "table") if program.secrecy == "out-of-bounds" else (oracle.leaks, SECRET)
+    )
+    settings = oracle.settings(program.states, moves_stack=program.indexes_stack)
+    return any(search(ENTRY, INPUTS, where, program.secrets) for _ in settings)
+
+
+def without_library(program: Program, folder):
+    """An object file, in which the function is an import."""
+    source = folder / "program.s"
+    source.write_text(program.source)
+    return compile_object(source, program.machine, folder / "program", "-O0")
 
 
 def options(program: Program):
     rules = program.rules
     variants = ",".join(("seq", *rules.variants))
+    secret = SECRET if program.secrecy == "named" else program.secrecy
+    granularity = f" --granularity {rules.granularity}" if rules.granularity else ""
     return (
-        f"--secret {SECRET} --variant {variants} --window {rules.window} --store-buffer {rules.store_buffer}"
+        f"--secret {secret} --variant {variants} --window {rules.window} --store-buffer {rules.store_buffer} "
+        f"--variable-time {','.join(rules.variable_time) or 'none'}{granularity}"
     )
 
 
@@ -60,6 +75,7 @@ def judge(program: Program, folder, screen=True):
     """Leaves `program.s` and `program` in the folder."""
     binary = build(program, folder)
     truth = "leak" if leaks(program, binary) else "secure"
+    binary = without_library(program, folder) if program.library else binary
     report = specsym.check(
         binary, function=ENTRY, screen=screen, timeout=TIMEOUT, **keywords(options(program))
     )
