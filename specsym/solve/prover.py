@@ -88,12 +88,10 @@ class Prover:
         trail: Trail = state.trail
         if where.foreign and (pointer := pointers.pointer_in(address, trail)):
             state.trail = trail = trail._replace(pointers=(*trail.pointers, pointer))
-        if (
-            state.source is None
-            and site.channel in (Channel.LOAD, Channel.STORE)
-            and not self._is_mapped(where)
-        ):
-            state.trail = trail._replace(addresses=Link((address, site.size), trail.addresses))
+        if state.source is None and site.channel in (Channel.LOAD, Channel.STORE):
+            access = (address, site.size)
+            addresses = trail.addresses if self._is_mapped(where) else Link(access, trail.addresses)
+            state.trail = trail._replace(accesses=Link(access, trail.accesses), addresses=addresses)
         observer = self.subject.observer
         if site.span and observer.may_differ(state, where, site.span):
             self.observe(state, site, observer.views(self.values, state, address, where, site.span))

@@ -55,7 +55,7 @@ class RightPaths:
     def access(self, state: State, stray: Stray) -> Value:
         """The condition that this run accesses the same bytes architecturally, before or soon after."""
         trail: Trail = state.trail
-        earlier = self._among(stray, list(islice(latest_first(trail.addresses), _LATEST_ACCESSES)))
+        earlier = self._among(stray, list(islice(latest_first(trail.accesses), _LATEST_ACCESSES)))
         if trail.right is None or earlier == 1:
             return earlier
         if trail.right.ahead is None:

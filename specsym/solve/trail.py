@@ -63,8 +63,10 @@ class Trail(NamedTuple):
     followed: tuple[Followed, ...] = ()
     agreements: Link[Value] | None = None
     """The architectural observations that may depend on a secret."""
-    addresses: Link[tuple[Term, int]] | None = None
+    accesses: Link[tuple[Term, int]] | None = None
     """The architectural accesses at symbolic addresses, with their sizes."""
+    addresses: Link[tuple[Term, int]] | None = None
+    """Those of them whose memory a witness may have to map."""
     pointers: tuple[Term, ...] = ()
     """The undeclared pointers used, each of which a witness gives an object of its own."""
     splits: Mapping[int, int] = {}
