@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Final
 
+from specsym.analysis.callers import call_sites
 from specsym.binary.image import Image
 from specsym.core.findings import Counts, Finding, FunctionReport, Note, Reason, Stats, Status, Verdict
 from specsym.core.settings import Variant
@@ -141,4 +142,5 @@ def _finding(image: Image, leak: Leak) -> Finding:
         path=tuple(map(image.place, leak.path)),
         sightings=leak.sightings,
         leakage=leak.leakage,
+        callers=call_sites(image, leak.returns),
     )

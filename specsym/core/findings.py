@@ -128,6 +128,8 @@ class Finding:
     sightings: tuple[Sighting, ...] = ()
     leakage: Leakage | None = None
     gadget: Gadget | None = None
+    callers: tuple[Place, ...] = ()
+    """The calls that are open at the transmit, innermost first, each by its return address."""
 
 
 @dataclass(frozen=True)

@@ -44,9 +44,7 @@ class Types:
         """The global, local or declared buffer that holds the address."""
         layout = self._image.arch.layout
         if layout.stack_start <= address < layout.stack_end:
-            stacked = (
-                Variable(each.name, start, each.type) for start, each in getattr(self._entry, "stacked", ())
-            )
+            stacked = (Variable(each.name, start, each.type) for start, each in self._entry.stacked)
             around: Iterator[Variable] = chain(self._locals(state, instruction), stacked)
         elif layout.heap_start <= address < layout.heap_end:
             around = self._buffers()

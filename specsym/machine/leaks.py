@@ -20,6 +20,8 @@ class Leak:
     leakage: Leakage
     path: tuple[int, ...] = ()
     sightings: tuple[Sighting, ...] = ()
+    returns: tuple[int, ...] = ()
+    """Of the calls that are open at the transmit, innermost first."""
 
     @property
     def status(self) -> Status:

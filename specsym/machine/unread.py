@@ -8,14 +8,14 @@ from specsym.machine.entry import Entry
 from specsym.machine.initial import InitialMemory
 from specsym.machine.shapes import Shape
 from specsym.machine.state import State
-from specsym.machine.terms import Unknown
+from specsym.machine.terms import Term, Unknown, walk
 
 
 class UnreadSecrets:
     def __init__(self, entry: Entry, initial: InitialMemory) -> None:
         self.stretches: dict[range, str] = {}
         """Buffers, and words on the stack."""
-        self._registers: dict[tuple[int, int], Unknown] = {}
+        self._registers: dict[tuple[int, int], Term] = {}
         """By (call, slot)."""
         if not entry.placed_by_position:
             return
@@ -23,15 +23,15 @@ class UnreadSecrets:
             if buffer.size and initial.holds_secret(buffer.start, buffer.start + buffer.size - 1):
                 self.stretches[range(buffer.start, buffer.start + buffer.size)] = buffer.name
         for address, size, value in entry.stored:
-            if isinstance(address, int) and isinstance(value, Unknown) and value.shape.secret:
-                self.stretches[range(address, address + size)] = value.name
+            if isinstance(address, int) and isinstance(value, Term) and value.shape.secret:
+                self.stretches[range(address, address + size)] = _name(value)
         for number, call in enumerate(entry.calls):
             for slot, value in enumerate(call.registers):
-                if isinstance(value, Unknown) and value.shape.secret:
+                if isinstance(value, Term) and value.shape.secret:
                     self._registers[number, slot] = value
 
     def names(self) -> list[str]:
-        return [*(secret.name for secret in self._registers.values()), *self.stretches.values()]
+        return [*map(_name, self._registers.values()), *self.stretches.values()]
 
     def read(self, low: int, high: int) -> None:
         for stretch in [each for each in self.stretches if each.start <= high and low < each.stop]:
@@ -45,6 +45,10 @@ class UnreadSecrets:
             is_there = held is secret or (isinstance(held, Shape) and held.secret)
             if call == state.call_number and is_there and (block is None or slot in _slots_read(block)):
                 del self._registers[call, slot]
+
+
+def _name(secret: Term) -> str:
+    return next(term.name for term in walk([secret]) if isinstance(term, Unknown) and term.shape.secret)
 
 
 @lru_cache(maxsize=4096)

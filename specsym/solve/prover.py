@@ -303,5 +303,6 @@ class Prover:
                 witness=witnesses.build(windows, site.address),
                 distance=distance,
                 leakage=measure(replace(query, wishes=()), found, keys, secret, state.facts),
+                returns=tuple(frame.return_address for frame in reversed(state.frames)),
             )
         )

@@ -50,7 +50,14 @@ class X86:
         if self.bits == 64:
             call = ["push 0", "mov edx, esi", "mov esi, edi", "mov rdi, rsp", f"call {name}"]
             return [*call, "mov edi, [rsp]", "mov esi, [rsp + 4]", "add rsp, 8"]
-        call = ["push 0", "push 0", "mov eax, esp", "push dword ptr [esp + 16]", "push dword ptr [esp + 16]", "push eax"]
+        call = [
+            "push 0",
+            "push 0",
+            "mov eax, esp",
+            "push dword ptr [esp + 16]",
+            "push dword ptr [esp + 16]",
+            "push eax",
+        ]
         return [
             *call,
             f"call {name}",
