@@ -1,0 +1,68 @@
+"""Which of a target's functions came from a library that was linked into it.
+
+A name does not tell: a program may have a `strlcpy` of its own. Where there is doubt the body is analysed,
+which is never wrong.
+"""
+
+import re
+from typing import Final
+from weakref import WeakKeyDictionary
+
+from specsym.binary.image import Image, Symbol
+from specsym.summaries.models import look_up
+from specsym.summaries.models.notation import Result
+
+_START: Final = "__libc_start_main"
+_ONLY_IN_LIBC: Final = ("__libc_", "_IO_", "_dl_", "__stdio_", "__syscall_")
+_RUST: Final = ("_R", "_ZN4core", "_ZN3std", "_ZN5alloc")
+_IMPLEMENTATION: Final = re.compile(r"__cxa_|_Unwind_|_ZSt\d+__throw_|_ZSt9terminatev|__stack_chk_fail")
+"""The ABI gives these their meaning."""
+_RESERVED: Final = re.compile(r"_(?![ZR]|start$)")
+_KEEP_BODY: Final = frozenset({"__errno_location", "__h_errno_location", _START})
+"""The library's other functions must agree with these."""
+_members: WeakKeyDictionary[Image, frozenset[int]] = WeakKeyDictionary()
+
+
+def library_name(image: Image, address: int) -> str | None:
+    """The name of the function that starts there, if it is a library's and has a model."""
+    symbol = image.function_at(address)
+    if symbol is None or symbol.address != address:
+        return None
+    name = symbol.name.partition("@")[0]
+    if name.startswith(_RUST):
+        known = look_up(name)
+        return name if known and known.model.result is Result.NEVER else None
+    if not image.embeds_libc or name in _KEEP_BODY or look_up(name) is None:
+        return None
+    if image not in _members:
+        _members[image] = frozenset(symbol.address for symbol in _libc_functions(image))
+    if _IMPLEMENTATION.match(name):
+        return name
+    # A static function is no part of the library's interface, unless its name is reserved.
+    public = symbol.is_global or name.startswith("_")
+    return (
+        name if public and address in _members[image] and not _compiled_with_program(image, address) else None
+    )
+
+
+def _libc_functions(image: Image) -> list[Symbol]:
+    """A linker keeps an archive's members together, and start-up code draws the C library's first."""
+    if not (image.references("main") and image.references(_START)):
+        return []  # The target is the C library, so these are its own functions.
+    functions = image.all_functions()
+    start = image.addresses(_START)[0]
+    end = max(symbol.address for symbol in functions if symbol.name.startswith(_ONLY_IN_LIBC))
+    together = [symbol for symbol in functions if start <= symbol.address <= end]
+    # Cold functions, such as `abort`, are gathered elsewhere in the same order.
+    triples = zip(functions, functions[1:], functions[2:], strict=False)
+    cold = (
+        each
+        for before, each, after in triples
+        if _RESERVED.match(before.name) and _RESERVED.match(after.name)
+    )
+    return [*together, *(symbol for symbol in cold if symbol.address < start)]
+
+
+def _compiled_with_program(image: Image, address: int) -> bool:
+    """It has debug information, and the C library has none."""
+    return bool(image.place(address).line) and not image.place(image.addresses(_START)[0]).line

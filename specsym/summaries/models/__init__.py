@@ -1,0 +1,58 @@
+"""What each library function does. The scan, `check` and replay all read this one table."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache
+from types import MappingProxyType
+from typing import Final, NamedTuple
+
+from specsym.arch.linux import LINUX
+from specsym.summaries.models import cxx, files, mathematics, processes, run_time, sockets, stdio, text
+from specsym.summaries.models.notation import Model, parse, pattern
+
+_TOPICS: Final = (text, stdio, files, sockets, processes, mathematics, cxx, run_time)
+_ALIAS: Final = re.compile(
+    r"(?:__isoc\d\d_|__libc_|__GI_|_IO_|__new_|__)?(\w+?)(?:_unlocked)?"
+    r"(?:_chk|_2|_internal|_finite|_noprof|_l|_(?:sse|ssse|avx|evex|erms|ia32|generic|asimd|sve|mops)\w*)?"
+)
+"""Such a form takes the plain one's arguments, and perhaps more. One that does not has its own model."""
+_SPELLED_OUT: Final = ("__", "_IO_")
+
+
+class Known(NamedTuple):
+    name: str
+    """As the table has it."""
+    model: Model
+
+
+def entries() -> Iterator[tuple[str, Model]]:
+    for topic in _TOPICS:
+        yield from parse(topic.MODELS)
+
+
+@cache
+def table() -> Mapping[str, Model]:
+    """By name or pattern."""
+    return MappingProxyType(dict(entries()))
+
+
+@cache
+def _patterns() -> list[tuple[re.Pattern[str], str]]:
+    return [(pattern(name), name) for name in table() if "*" in name or "~" in name]
+
+
+@cache
+def look_up(name: str) -> Known | None:
+    """None for a function of which nothing is known."""
+    models, names = table(), [name]
+    reserved = name.startswith(_SPELLED_OUT)
+    if (reserved or name.endswith(("_unlocked", "_l", "_noprof"))) and (alias := _ALIAS.fullmatch(name)):
+        fortified = [f"__{alias[1]}_chk"] if "_chk" in name else []
+        names += [*fortified, alias[1], *([f"__{alias[1]}"] if reserved else [])]
+    names += (key for expression, key in _patterns() if expression.fullmatch(name))
+    return next((Known(each, models[each]) for each in names if each in models), None)
+
+
+def system_call(arch_name: str, number: int) -> Known | None:
+    name = LINUX[arch_name].system_calls.get(number)
+    return None if name is None else look_up(f"sys_{name}") or look_up(name)

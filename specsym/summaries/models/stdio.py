@@ -1,0 +1,172 @@
+"""Streams of the C library, formatted text, and messages."""
+
+MODELS = """
+(str, str) -> stream?
+    fopen{,64} popen setmntent
+(int, str) -> stream?
+    fdopen
+(str, str, handle) -> stream?
+    freopen{,64}
+() -> stream?
+    tmpfile{,64}
+(handle) -> status
+    fclose fflush
+(handle) -> number
+    fileno pclose
+(handle) -> public
+    ferror feof __fpending __freading __fwriting __freadable __fwritable __flbf __fbufsize endmntent
+(handle, int) -> public
+    __fsetlocking fwide
+(handle) -> void
+    clearerr rewind setlinebuf __fpurge flockfile funlockfile
+(handle, handle) -> void
+    setbuf
+(handle, handle, int, long) -> status
+    setvbuf
+(handle, long, int) -> status
+    fseek fseeko
+(handle, int64, int) -> status
+    fseeko64
+(handle) -> input errno
+    ftell ftello{,64}
+(handle, out[fpos_t]) -> status
+    fgetpos
+(handle, in[fpos_t]) -> status
+    fsetpos
+
+# Input
+(input[m*n], long m, long n, handle) -> count(n)
+    fread
+(input[m*n], long, long m, long n, handle) -> count(n)
+    __fread_chk
+(input[n] d, int n, handle) -> same(d)?
+    fgets
+(input[n] d, long, int n, handle) -> same(d)?
+    __fgets_chk
+(input[4*n] d, int n, handle) -> same(d)?
+    fgetws
+(input[4*n] d, long, int n, handle) -> same(d)?
+    __fgetws_chk
+(input d) -> same(d)?
+    gets
+(record[word], out[word], handle) -> input errno
+    getline
+(record[word], out[word], int, handle) -> input errno
+    getdelim
+() -> input errno
+    getchar getwchar
+(handle) -> input errno
+    getc fgetc getwc fgetwc getw __uflow __underflow __wuflow
+(int, handle) -> value
+    ungetc ungetwc
+(str) -> text?
+    getpass readline
+(scanf) -> input external
+    scanf
+(handle, scanf) -> input external
+    fscanf
+(vscanf) -> input external
+    vscanf
+(handle, vscanf) -> input external
+    vfscanf
+(str, scanf) -> value
+    sscanf
+(str, vscanf) -> value
+    vsscanf
+(scanf) -> input external wide
+    wscanf
+(handle, scanf) -> input external wide
+    fwscanf
+(wstr, scanf) -> value wide
+    swscanf
+
+# Output
+(str) -> number
+    puts
+(str, handle) -> number
+    fputs
+(wstr, handle) -> number
+    fputws
+(int) -> number
+    putchar putwchar
+(int, handle) -> number
+    putc fputc putwc fputwc
+(handle, int) -> number
+    __overflow
+(data[m*n], long m, long n, handle) -> public errno
+    fwrite
+(printf) -> number
+    printf warn warnx
+(vprintf) -> number
+    vprintf vwarn vwarnx
+(handle, printf) -> number
+    fprintf
+(handle, vprintf) -> number
+    vfprintf
+(int, printf) -> number
+    dprintf syslog __printf_chk
+(int, vprintf) -> number
+    vdprintf vsyslog __vprintf_chk
+(handle, int, printf) -> number
+    __fprintf_chk
+(handle, int, vprintf) -> number
+    __vfprintf_chk
+(int, int, printf) -> number
+    __dprintf_chk __syslog_chk error
+(int, int, vprintf) -> number
+    __vdprintf_chk __vsyslog_chk
+(int, int, str, int, printf) -> void
+    error_at_line
+(int, printf) -> never
+    err errx
+(int, vprintf) -> never
+    verr verrx
+(out, printf) -> value
+    sprintf
+(out, vprintf) -> value
+    vsprintf
+(out[n], int, long n, printf) -> value
+    __sprintf_chk
+(out[n], int, long n, vprintf) -> value
+    __vsprintf_chk
+(out[n], long n, printf) -> value
+    snprintf
+(out[n], long n, vprintf) -> value
+    vsnprintf
+(out[n], long n, int, long, printf) -> value
+    __snprintf_chk
+(out[n], long n, int, long, vprintf) -> value
+    __vsnprintf_chk
+(made, printf) -> value errno
+    asprintf
+(made, vprintf) -> value errno
+    vasprintf
+(made, int, printf) -> value errno
+    __asprintf_chk
+(made, int, vprintf) -> value errno
+    __vasprintf_chk
+(printf) -> number wide
+    wprintf
+(int, printf) -> number wide
+    __wprintf_chk
+(handle, printf) -> number wide
+    fwprintf
+(handle, int, printf) -> number wide
+    __fwprintf_chk
+(out[4*n], long n, printf) -> value wide
+    swprintf
+(out[4*n], long n, vprintf) -> value wide
+    vswprintf
+(out[4*n], long n, int, long, printf) -> value wide
+    __swprintf_chk
+(out[4*n], long n, int, long, vprintf) -> value wide
+    __vswprintf_chk
+(str) -> void
+    perror herror
+(str, int, int) -> void
+    openlog
+() -> void
+    closelog
+(int) -> public
+    setlogmask
+"""
