@@ -143,6 +143,15 @@ def _extract(apply: Apply, extract: Operation, a: Term) -> Value | None:
         return _slice(apply, a.operands[0], inner.operand_bits[0], offset - last_bits, bits)
     if inner.name == "zext" and offset == 0:
         return apply(operations.zero_extend(bits, last_bits), a.operands[0])
+    if (
+        inner.name == "add"
+        and offset == 0
+        and all(isinstance(o, Term) and o.after_quotient for o in a.operands)
+    ):
+        # A narrow remainder, computed in a wide register, and its correction for the sign.
+        return apply(
+            operations.binary("add", bits), *(_slice(apply, o, last_bits, 0, bits) for o in a.operands)
+        )
     return None
 
 

@@ -13,7 +13,7 @@ type Value = int | Shape | Term
 class Term:
     """An operation on values. Its operands are terms or constants, never shapes that vary."""
 
-    __slots__ = ("depth", "operands", "operation", "shape", "support")
+    __slots__ = ("after_quotient", "depth", "operands", "operation", "shape", "support")
 
     def __init__(
         self,
@@ -29,9 +29,17 @@ class Term:
         self.depth = depth
         self.support = support
         """A hashed set of the unknowns in it: terms with no bit in common share none."""
+        self.after_quotient = 0
+        """If a quotient by a constant is near: within how many more steps a remainder may follow."""
 
     def made_by(self, name: str) -> bool:
         return self.operation is not None and self.operation.name == name
+
+
+class Remainder(Term):
+    """`value if value < count else 0`, where the value is always below it: z3 could not tell."""
+
+    __slots__ = ()
 
 
 class Unknown(Term):

@@ -7,12 +7,13 @@ from specsym.arch import operations
 from specsym.arch.operations import Operation
 from specsym.machine.domain import MOST_REMEMBERED, Domain
 from specsym.machine.facts import Facts
-from specsym.machine.remainders import remainder_range
+from specsym.machine.remainders import Span, remainder_span, steps_left
 from specsym.machine.shapes import NOTHING, Shape
 from specsym.machine.simplify import simplify
-from specsym.machine.terms import Term, Value, base_and_offset
+from specsym.machine.terms import Remainder, Term, Value, base_and_offset
 
 _DEEPEST_SCREENED: Final = 16
+_ENDING_REMAINDER: Final = ("add", "sub", "and", "extract", "sext")
 
 
 def plain(shape: Shape) -> int | Shape:
@@ -170,6 +171,30 @@ class Values:
             if shape.fixed:
                 return plain(shape)
         term = Term(shape, operation, operands, depth + 1, support)
-        if operation.name in ("add", "sub") and not shape.secret and (span := remainder_range(term)):
-            term.shape = shape = self.domain.within(shape, *span)
+        if not self.exact and shape.secret:
+            return shape
+        term.after_quotient = steps_left(operation, operands)
+        span = remainder_span(term) if term.after_quotient and operation.name in _ENDING_REMAINDER else None
+        if span and span.is_remainder and not shape.anchors and self.keeps(shape, depth):
+            return self._remainder(term, span)
+        if span and span.low >= 0:
+            term.shape = shape = self.domain.within(shape, span.low, span.high)
         return plain(shape) if shape.fixed or not self.keeps(shape, depth) else term
+
+    def _remainder(self, term: Term, span: Span) -> Value:
+        """The same value, in a form that shows its range even where that passes through zero."""
+        bits, count = term.shape.bits, span.high - span.low + 1
+        if term.shape.high - term.shape.low < count or isinstance(base_and_offset(term)[0], Remainder):
+            return term
+        domain, add, below = self.domain, operations.binary("add", bits), operations.compare("ult", bits)
+        value, depth, support = term, term.depth, term.support
+        if span.low:
+            distance = -span.low % (1 << bits)
+            value = Term(domain.result(add, term.shape, distance), add, (term, distance), depth + 1, support)
+        fits = Term(domain.result(below, value.shape, count), below, (value, count), depth + 2, support)
+        shape = domain.within(value.shape, 0, count - 1)
+        if shape.fixed or fits.shape.fixed:
+            return term
+        result = Remainder(shape, operations.select(bits), (fits, value, 0), depth + 3, support)
+        result.after_quotient = term.after_quotient
+        return self.apply(add, result, span.low % (1 << bits))
