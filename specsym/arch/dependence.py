@@ -1,6 +1,6 @@
 """Which registers a lifted instruction uses, and for what."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 
 from specsym.arch.ir import Apply, Dispatch, Environment, Expr, Get, Instruction, Load, Store
 
@@ -23,6 +23,14 @@ def slots_deciding(*expressions: Expr) -> set[int] | None:
     leaves = list(_leaves(*expressions))
     slots = [leaf.slot for leaf in leaves if isinstance(leaf, Get)]
     return set(slots) if len(slots) == len(leaves) else None
+
+
+def depends_on(expressions: Iterable[Expr], slots: Set[int], memory: bool) -> bool:
+    """Whether any reads one of those slots or, with `memory`, a loaded value."""
+    return any(
+        leaf.slot in slots if isinstance(leaf, Get) else memory and isinstance(leaf, Load)
+        for leaf in _leaves(*expressions)
+    )
 
 
 def addresses(instruction: Instruction) -> list[Expr]:

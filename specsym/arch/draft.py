@@ -16,6 +16,7 @@ from specsym.arch.ir import (
     Repeat,
     Store,
     Timed,
+    ValuePrediction,
 )
 
 type Handler = tuple[Callable[..., None], tuple[object, ...]]
@@ -36,6 +37,7 @@ class Draft:
         self.repeat: Repeat | None = None
         self.emulable = True
         self.timed: Timed | None = None
+        self.value_prediction: ValuePrediction | None = None
 
     def load(self, address: Expr, size: int, frame_slot: bool = False) -> Expr:
         self.effects.append(load := Load(address, size, size, frame_slot))
@@ -82,6 +84,7 @@ class Draft:
             self.repeat,
             self.emulable,
             self.timed,
+            self.value_prediction,
         )
 
 
@@ -99,6 +102,7 @@ def moved(instruction: Instruction, address: int) -> Instruction:
         instruction.repeat,
         instruction.emulable,
         instruction.timed,
+        instruction.value_prediction,
     )
 
 

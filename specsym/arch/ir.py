@@ -106,6 +106,15 @@ class Timed:
     operands: tuple[Pieces[Expr], ...]
 
 
+class ValuePrediction(Enum):
+    """An instruction's part where the architecture lets a processor guess conditions, as AArch64 does."""
+
+    SELECT = auto()
+    """Its result depends on the flags."""
+    BARRIER = auto()
+    """No later instruction uses a guess made before it."""
+
+
 class Flow(Enum):
     NEXT = auto()
     JUMP = auto()
@@ -158,6 +167,7 @@ class Instruction:
     emulable: bool = True
     """Whether Unicorn runs it, and runs it correctly."""
     timed: Timed | None = None
+    value_prediction: ValuePrediction | None = None
     patched: bool = False
     """Its target varies only because the system rewrites it, so the processor has nothing to predict."""
 

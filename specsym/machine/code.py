@@ -5,13 +5,15 @@ from functools import cache, partial, reduce
 from typing import Any, Final, NamedTuple
 
 from specsym.arch import operations
-from specsym.arch.ir import Arithmetic, Dispatch, Flow, Instruction, Pieces, Timed
+from specsym.arch.ir import Arithmetic, Dispatch, Flow, Instruction, Pieces, Timed, ValuePrediction
 from specsym.arch.operations import Operation
 from specsym.core.observations import Observations
+from specsym.core.settings import Variant
 from specsym.core.stops import Cause, Stop
 from specsym.machine import inputs
 from specsym.machine.access import Accesses
 from specsym.machine.blocks import Block, Site
+from specsym.machine.selects import SELECT_ASSUMPTION, Use, use_of
 from specsym.machine.shapes import NOTHING
 from specsym.machine.stage import Subject
 from specsym.machine.state import State
@@ -113,7 +115,29 @@ class Code:
             return None
         block = subject.blocks.starting_at(first, self._stands_alone, self._timed_kinds)
         transfers = block.last.flow in _TRANSFERS and not subject.routines.is_stub(block.last.address)
-        return Runnable(block, self.compiled(block), transfers)
+        return Runnable(block, self._listing_selects(block, self.compiled(block)), transfers)
+
+    def _listing_selects(self, block: Block, function: Compiled) -> Compiled:
+        """The same function, which also lists as assumptions the selects that a window relies on."""
+        subject, accesses = self._subject, self._accesses
+        uses = [
+            (each.address, use)
+            for each in block.instructions
+            if each.value_prediction is ValuePrediction.SELECT and subject.model.variants != (Variant.SEQ,)
+            if (use := use_of(each, subject.initial.image.arch, subject.blocks.instruction))
+        ]
+
+        def listing(registers: list[Value]) -> tuple[Any, Any, list[Value]]:
+            state = accesses.state
+            for address, use in uses if state.call_number == subject.entry.checked_call else ():
+                if state.source is not None or use is Use.AFTER_BRANCH:
+                    # A stage puts an assumption down to the latest call or jump.
+                    latest, state.entered_from = state.entered_from, address
+                    accesses.stage.assumed(state, SELECT_ASSUMPTION)
+                    state.entered_from = latest
+            return function(registers)
+
+        return listing if uses else function
 
     def _stands_alone(self, instruction: Instruction) -> bool:
         address, subject = instruction.address, self._subject

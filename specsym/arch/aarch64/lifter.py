@@ -11,7 +11,7 @@ from specsym.arch.aarch64.operands import Place, parse_all
 from specsym.arch.aarch64.step import Step
 from specsym.arch.build import UnsupportedError
 from specsym.arch.draft import Handler, moved
-from specsym.arch.ir import Arithmetic, Flow, Instruction
+from specsym.arch.ir import Arithmetic, Flow, Instruction, ValuePrediction
 from specsym.arch.timing import Mnemonics
 
 _GENERAL = integer.HANDLERS.table | control.HANDLERS.table
@@ -28,6 +28,11 @@ _TIMED = Mnemonics(
         Arithmetic.SHIFT: r"[su]shl",
     }
 )
+_VALUE_PREDICTION = {
+    **dict.fromkeys(("csel", "csinc", "csinv", "csneg", "cinc", "cinv", "cneg"), ValuePrediction.SELECT),
+    **dict.fromkeys(("cset", "csetm", "sbc", "ngc"), ValuePrediction.SELECT),
+    "csdb": ValuePrediction.BARRIER,
+}
 _SCALABLE = re.compile(r"\b([zp]\d+|za\w*)\b")
 
 _lifted: dict[bytes, Instruction] = {}
@@ -92,3 +97,4 @@ def _describe(step: Step, mnemonic: str, operands: str) -> None:
     function, arguments = handler
     function(step, *arguments)
     _TIMED.mark(step, mnemonic)
+    step.value_prediction = _VALUE_PREDICTION.get(mnemonic)
