@@ -25,6 +25,7 @@ from specsym.jobs.runner import Execution, Progress, run_jobs
 from specsym.jobs.scan import ScanJob
 from specsym.report.gate import interrupted
 from specsym.report.identity import with_ids
+from specsym.report.quoting import quotable
 from specsym.scan.confirming import MOST_EDGES, Confirmation, aims
 from specsym.scan.program import ScanRequest
 from specsym.scan.results import PROGRAM, Scan
@@ -84,6 +85,7 @@ def scan(
     max_memory: str | None = None,
     result_cache: _Path | None = None,
     scheduler: str | None = None,
+    source_root: _Path | Iterable[_Path] | None = None,
 ) -> Report:
     """Scan files or directories. Each keyword is the option of `specsym scan` of that name.
 
@@ -137,12 +139,13 @@ def run_scans(plan: ScanPlan, how: Execution, progress: _Progress = None) -> Rep
     scans = {job.image.get(): results[job] for job in plan.jobs}
     checks = check_candidates(plan, scans, how, progress)
     functions = [entry for image, found in scans.items() for entry in _entries(image, found, checks[image])]
-    return Report(
+    report = Report(
         tool=Tool("specsym", version("specsym")),
         model=plan.request.model,
         targets=tuple(image.target for image in scans),
         functions=with_ids([*functions, *plan.unreadable]),
     )
+    return quotable(report, report.targets, how.source_roots)
 
 
 def _load(paths: Sequence[str], options: Options) -> tuple[list[Image], list[FunctionReport]]:
@@ -222,7 +225,6 @@ def check_candidates(
                 model=plan.request.model,
                 budget=plan.budget,
                 unknown_memory=scans[image].variables,
-                objects=scans[image].arrays,
                 aims=aims(scans[image].candidates[: plan.confirm_limit], entry),
             )
             for image, entry in keys

@@ -7,7 +7,9 @@ import click
 
 from specsym.cli import options
 from specsym.cli.delivery import Delivery
+from specsym.cli.protection import inputs_of
 from specsym.cli.session import available_cores, configuration_of, final_status
+from specsym.config.file import Check
 from specsym.config.options import Options
 from specsym.config.run import RunOptions
 
@@ -40,6 +42,7 @@ _CONFIGURED = ("cpu", "window", "cache", "timeout", "loop_bound", "cc", "cflags"
 @options.compiler
 @options.workers
 @options.reporting
+@options.quoting
 @options.configuration
 @options.debug
 def command(**values: Any) -> None:
@@ -60,7 +63,7 @@ def command(**values: Any) -> None:
     own = ScanOptions(**{name: values[name] for name in ScanOptions.__dataclass_fields__})
     plan = plan_scans(values["target"], configured.overridden_by(options.collect(Options, values)), own)
     delivery.protect([*values["target"], *(job.label for job in plan.jobs)])
-    delivery.protect([str(configuration.path)] if configuration.path else [])
+    delivery.protect(inputs_of(configuration, Check()))
 
     with progress_line() as progress:
         report = run_scans(plan, execution(run, values["scheduler"], available_cores()), progress)

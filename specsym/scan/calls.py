@@ -83,13 +83,15 @@ class Calls:
         if _SET_JUMP.fullmatch(name):
             # It may return again, after any later store to the frame.
             self._trace.ordered, frame.lowest_escaped = False, self._trace.stack.start
-            call.leave(call.read("jump", call.shared("longjmp"), word))
+            call.leave(value := call.read("jump", call.shared("longjmp"), word))
+            self._record.resumed.update(self._domain.nodes(value.inputs))
         elif _LONG_JUMP.fullmatch(name):
             call.fill("jump", call.shared("longjmp"), word, frame.handed_on(call.argument(1), frame.reached))
         else:
             if name == _RAISE:
                 call.fill("thrown", call.shared(_RAISE), word, frame.escape(call.argument(0)))
             self._library.call(block, name)
+            frame.changed.update(self._record.passing.returned)
 
     def _thread_local(self, name: str) -> None:
         """The loader leaves an offset from the thread pointer in the second word of the argument."""
@@ -98,6 +100,7 @@ class Calls:
         offset = frame.read((call.address, "offset"), frame.values.offset(plain(pair), word), word)
         if name == TLS_DESCRIPTOR:
             frame.state.registers[result] = offset
+            frame.changed.add(result)
         else:
             call.leave(frame.values.add(self._record.image.thread_pointer, offset))
 
@@ -116,6 +119,7 @@ class Calls:
 
     def _apply(self, summary: Summary, registers: list[Value]) -> None:
         results = [(slot, self._outcome(slot, outcome)) for slot, outcome in summary.results.items()]
+        self._frame.changed.update(summary.changed)
         for slot in summary.changed:
             registers[slot] = self._frame.blank[slot]
         for slot, value in results:
@@ -154,6 +158,7 @@ class Calls:
             result = self._domain.labelled(text, self._call.bytes(description).inputs, text.foreign)
             registers, convention = self._frame.state.registers, self._arch.convention
             registers[convention.result] = result
+            self._frame.changed.update(convention.clobbered)
             for slot in (*convention.further_results, *convention.extended_results):
                 bits = self._arch.registers[slot].bits
                 inputs = result.inputs | self._domain.shape(registers[slot], bits).inputs

@@ -84,7 +84,7 @@ class CallSite:
     def floats(self) -> int:
         """The inputs of whatever may be a floating-point argument."""
         inputs = 0
-        for slot in self.arch.convention.vector_arguments:
+        for slot in self.record.passing.vectors:
             inputs |= self.domain.shape(self.frame.state.registers[slot], 64).inputs
         return inputs
 
@@ -149,6 +149,7 @@ class CallSite:
         frame, registers, convention = self.frame, self.frame.state.registers, self.arch.convention
         for slot in convention.clobbered:
             registers[slot] = frame.blank[slot]
+        frame.changed.update(convention.clobbered)
         registers[convention.result] = result
         slots: Iterable[int] = self.record.passing.further_results
         if further is None:

@@ -8,6 +8,7 @@ from specsym.binary.image import Image
 from specsym.core.findings import Finding, FunctionReport, GadgetKind, Status
 from specsym.machine.leaks import Aim
 from specsym.scan.results import Candidate
+from specsym.speculation.stores import STRAY_STORE
 
 MOST_ENTRIES: Final = 8
 MOST_EDGES: Final = 512
@@ -75,8 +76,13 @@ class Confirmation:
     def _obstacle(self, candidate: Candidate) -> str:
         """Why no further check can clear it."""
         for entry in candidate.entries:
-            if (report := self._checks.get(entry)) and report.reasons:
-                reason = report.reasons[0]
+            report = self._checks.get(entry)
+            for reason in report.reasons if report else ():
+                if reason.message == STRAY_STORE:
+                    if reason.place and reason.place.address == candidate.finding.read.address:
+                        return STRAY_STORE
+                    continue
+                assert report is not None
                 return f"the check of {report.name} was not complete: {reason.message} ({reason.cause})"
         # A check reports one leak for each transmit, and so may pass over a second.
         transmits = {self._image.shown_address(address) for address in candidate.transmits}
@@ -85,4 +91,4 @@ class Confirmation:
                 return f"the check of {report.name} found another leak on the same path"
         if not candidate.complete or len(candidate.entries) > MOST_ENTRIES:
             return "no leak starts at the nearest branches, but too many others reach it to check them all"
-        return ""
+        return candidate.blind_spot

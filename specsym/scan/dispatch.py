@@ -57,7 +57,7 @@ class Dispatcher:
             self._leaving.add(call.site)
         elif function and not function.is_thunk:
             if call.by_library:
-                record.callbacks.add(address)
+                record.concurrent.add(address)
             else:
                 record.callees.setdefault(call.site, set()).add(address)
             self.called.add(address)

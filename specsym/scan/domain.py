@@ -58,6 +58,7 @@ class ScanDomain(Domain):
         self._numbered: list[Pointer] = []
         self._pointer_bits: dict[Pointer, int] = {}
         self._words: dict[int, Shape] = {}
+        self._blanks: dict[int, Shape] = {}
         self._moves: dict[tuple[int, int, int], int] = {}
 
     def input_bit(self, node: Node) -> int:
@@ -92,10 +93,12 @@ class ScanDomain(Domain):
     def labelled(self, shape: Shape, inputs: int, foreign: int) -> Shape:
         return self.make(shape.bits, shape.low, shape.high, shape.known, shape.unknown, 0, inputs, foreign)
 
-    def distinct(self, bits: int) -> Shape:
-        """Any value, in a shape that no computation yields. So it shows that a register was left alone."""
-        mask = (1 << bits) - 1
-        return Shape(bits, 0, mask, 0, mask, 0, 0, 0, NO_ANCHORS, 0)
+    def blank(self, bits: int) -> Shape:
+        """Any value, in a shape that no computation yields: that of a register with nothing of use."""
+        if bits not in self._blanks:
+            mask = (1 << bits) - 1
+            self._blanks[bits] = Shape(bits, 0, mask, 0, mask, 0, 0, 0, NO_ANCHORS, 0)
+        return self._blanks[bits]
 
     def shape(self, value: Value, bits: int) -> Shape:
         if not isinstance(value, int) or bits != self.word_bits:
@@ -110,7 +113,7 @@ class ScanDomain(Domain):
 
     def join(self, a: Shape, b: Shape) -> Shape:
         joined = super().join(a, b)
-        if a is b or not self.choice & ~joined.inputs:
+        if a is b or not self.choice & ~joined.inputs or self._blanks.get(a.bits) in (a, b):
             return joined
         return self.labelled(joined, joined.inputs | self.choice, joined.foreign)
 
@@ -123,7 +126,8 @@ class ScanDomain(Domain):
         return self.labelled(shape, shape.inputs | choice, shape.foreign)
 
     def absorbs(self, a: Shape, b: Shape) -> bool:
-        return not self.choice & ~a.inputs and a.includes(b)
+        is_dead = self._blanks.get(a.bits) in (a, b)
+        return (is_dead or not self.choice & ~a.inputs) and a.includes(b)
 
     def result(self, operation: Operation, *operands: int | Shape) -> Shape:
         shape = super().result(operation, *operands)
@@ -154,7 +158,8 @@ class ScanDomain(Domain):
         if result.fixed or result.bits == 1:
             return False
         if any(self.shape(operand, result.bits).fixed for operand in (a, b)):
-            return result.high < UNBOUNDED
+            # AArch64 widens a byte in this way.
+            return result.high < UNBOUNDED and 0xFF not in (self.shape(at, result.bits).low for at in (a, b))
         return result.bits < self.word_bits
 
     def _sum(self, a: Shape, b: Shape) -> int:

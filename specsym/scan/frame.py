@@ -53,15 +53,13 @@ class Frame:
         self._bits = arch.bits
         self._escapes: dict[int, int] = {0: trace.stack.stop}
         self.blank: list[Value] = [
-            domain.distinct(register.bits) if register.initial is None else register.initial
+            domain.blank(register.bits) if register.initial is None else register.initial
             for register in arch.registers
         ]
         """What a callee leaves in the registers that hold no result."""
-        convention, untouched = arch.convention, {bits: domain.distinct(bits) for bits in (16, 32, 64)}
-        registers: list[Value] = [
-            untouched[register.bits] if register.initial is None else register.initial
-            for register in arch.registers
-        ]
+        self.changed: set[int] = set()
+        """The slots that the function or its callees may write."""
+        convention, registers = arch.convention, self.blank[:]
         for slot in record.passing.registers:
             registers[slot] = domain.symbol(record.parameter(function, slot), arch.registers[slot].bits)
         registers[convention.thread_pointer] = record.image.thread_pointer

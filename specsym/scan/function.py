@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any, Final
 
 from specsym.arch.flow_base import Kind
+from specsym.arch.frames import FRAME_REGISTERS
 from specsym.arch.ir import Flow, Instruction
 from specsym.arch.operations import Operation
 from specsym.binary.flow import Block, Exit, Function
@@ -50,6 +51,16 @@ class FunctionRun:
         )
         self._choices = Choices(frame, self._flow)
         self._value_slots = {*record.image.arch.unicorn_registers, *record.passing.returned}
+        named, self._stack_slot = (
+            FRAME_REGISTERS[record.image.arch.name],
+            record.image.arch.convention.stack_pointer,
+        )
+        self._base_slots = {
+            named.stack_pointer: self._stack_slot,
+            named.frame_pointer: [each.name for each in record.image.arch.registers].index(
+                named.frame_pointer_name
+            ),
+        }
         self._code: dict[int, list[tuple[Instruction, _Code]]] = {}
         self._edges: dict[tuple[int, int], _Arrival] = {}
         self._heads: dict[int, _Arrival] = {}
@@ -142,6 +153,7 @@ class FunctionRun:
         self._frame.reached = self._choices.reaching(block.address)
         self._frame.stored = self._choices.written[block.address]
         registers, site = self._frame.state.registers, block.last.address
+        self._note_frame_bases(block)
         target: Value | None = None
         condition: Value | None = None
         compared: list[Value] = []
@@ -152,6 +164,7 @@ class FunctionRun:
                 target, condition, compared = code(registers)
             if last.flow is Flow.SYSTEM_CALL:
                 self._calls.system_call(last.address)
+        self._note_frame_bases(block, is_call=block.exit in _CALLS)
         if block.exit is Exit.BRANCH and condition is not None:
             self._trace.decide(site, inputs_of(condition))
             self._choices.tested[block.address] = self._trace.branches[site] = inputs_of(condition, *compared)
@@ -169,6 +182,15 @@ class FunctionRun:
             if self._calls.call(block, target):
                 self._returned[block.address] = self._frame.state.registers
             self._frame.state = state
+
+    def _note_frame_bases(self, block: Block, *, is_call: bool = False) -> None:
+        """At its start and its end. One of those is after the prologue and before the epilogue."""
+        trace, bases = self._trace, self._record.frame_bases.setdefault(block.address, {})
+        pushed = self._record.image.arch.convention.stack_arguments if is_call else 0
+        for number, slot in self._base_slots.items():
+            if type(value := self._frame.state.registers[slot]) is int and value in trace.stack:
+                offset = value - trace.top + (pushed if slot == self._stack_slot else 0)
+                bases[number] = min(offset, bases.get(number, offset))
 
     def _repeat(self, instruction: Instruction, one_round: _Code) -> None:
         """One round, at any distance from the start."""
@@ -189,6 +211,7 @@ class FunctionRun:
         if fences := [each.address for each in lifted if each.flow in self._fences]:
             self._record.barriers[block.address] = fences
         written = {slot for each in lifted for slot, _ in each.writes}
+        self._frame.changed |= written
         written.update([self._record.image.arch.convention.result] if block.exit in _CALLS else [])
         self._choices.written[block.address] = written & self._value_slots
         runs = groupby(lifted, lambda each: each.address if each.flow in _APART else None)

@@ -8,7 +8,7 @@ from typing import Final
 from specsym.core.findings import BranchCounts, Channel, GadgetKind
 from specsym.scan.bearing import Bearing
 from specsym.scan.domain import UNBOUNDED
-from specsym.scan.graph import THROUGH_CONTROL, Node, Trust
+from specsym.scan.graph import THROUGH_CONTROL, Node, Role, Trust
 from specsym.scan.masks import Masks
 from specsym.scan.record import Access, Record
 from specsym.scan.steering import SHORT_REACH, Steering
@@ -30,11 +30,16 @@ class Match:
     sharers: set[int]
     """Further functions that may hold one of its windows."""
     chain: list[Node]
-    bases: list[int]
-    """The constant addresses that the access indexes."""
     rank: tuple[int, ...]
     complete: bool
     """No edge or transmit was left out."""
+    inputs: list[Node]
+    lacks_size: bool
+    through_memory: bool
+
+    @property
+    def through_pointer_call(self) -> bool:
+        return any(edge.by_pointer for edge in self.edges) or any(each.by_pointer for each in self.transmits)
 
 
 class Gadgets:
@@ -44,7 +49,7 @@ class Gadgets:
         self._window = window
         self._windows = Windows(record, window)
         self._taint = record.graph.taint()
-        self._costs = costs = self._taint.costs
+        self.costs = costs = self._taint.costs
         self._branches = {site for site, tested in record.branches.items() if any(n in costs for n in tested)}
         self._steering = Steering(record, costs)
         self._bearing = Bearing(record, costs)
@@ -82,7 +87,7 @@ class Gadgets:
         return sorted(matches.values(), key=lambda match: match.rank), counts
 
     def _match(self, access: Access) -> Match | None:
-        tainted = [node for node in access.inputs if node in self._costs]
+        tainted = [node for node in access.inputs if node in self.costs]
         position = self._windows.position(access.site) if tainted else None
         if position is None:
             return None
@@ -96,14 +101,14 @@ class Gadgets:
         if self._windows.is_fenced(block, block.address, access.site):
             return None
         bearing = self._bearing.branches(access) & self._branches
-        branches = (self._branches if steer.free else bearing) if steer else set()
+        branches = (self._record.branches.keys() if steer.free else bearing) if steer else set()
         if not (branches or unconfining):
             return None
         sharers: set[int] = set()
         before = (
             edge
             for edge in self._windows.edges_before(
-                {block.address: index + 1}, branches | unconfining, sharers
+                {block.address: index + 1}, branches | unconfining if unconfining else branches, sharers
             )
             if edge.branch in branches or (edge.branch, edge.successor) in self._masks.armed
         )
@@ -113,10 +118,10 @@ class Gadgets:
             return None
         complete = len(edges) < self._most_edges
         check = next((edge for edge in edges[:_MOST_CHECKS] if edge.branch in bearing), None)
-        cost, nearest = min((self._costs[node], node) for node in tainted)
+        cost, nearest = min((self.costs[node], node) for node in tainted)
 
         _note(self._stores if access.value is None else self._reads, block.address, index + 1)
-        kind, transmits = GadgetKind.READ, []
+        kind, transmits, through_memory = GadgetKind.READ, [], False
         if access.value is None:
             kind = self._store_kind(access)
         else:
@@ -129,15 +134,18 @@ class Gadgets:
             if not transmits:
                 return None
             soonest, complete = min(transmits).distance, complete and search.complete
-            sharers |= search.sharers
+            sharers, through_memory = sharers | search.sharers, search.through_memory
             _note(self._leaks, block.address, index + 1 + soonest)
             edges = [edge for edge in edges if edge.distance + soonest <= self._window]
         onward = transmits[0].distance if transmits else 0
-        first = check if check and check.distance + onward <= self._window else edges[0]
+        likely = [check] if check else []
+        likely += (edge for edge in edges if edge.branch in self._branches and not edge.by_pointer)
+        first = next((edge for edge in likely if edge.distance + onward <= self._window), edges[0])
         rank = (
             kind is not GadgetKind.READ,
             min(cost, THROUGH_CONTROL) // Trust.ARGUMENT,
             first is not check,
+            first.branch not in self._branches,
             not any(pointer.span for pointer in access.pointers),
             bool(transmits) and transmits[0].channel is Channel.BRANCH,
             not steer or steer.reach < SHORT_REACH,
@@ -146,10 +154,26 @@ class Gadgets:
         )
         edges = [first, *(edge for edge in edges if edge is not first)]
         chain = self._taint.chain(nearest)
-        addresses = self._record.memory.addresses
-        bases = [addresses[root] + max(offset, 0) for root, offset, _ in access.pointers if root in addresses]
+        # A check from this function knows nothing of what its arguments point to.
+        is_own = (
+            all(edge.outermost == block.function for edge in edges)
+            and all(self._record.graph.roles[pointer.root] is Role.ARGUMENT for pointer in access.pointers)
+            and all(transmit.outermost == block.function for transmit in transmits)
+        )
+        lacks_size = bool(steer and steer.lacks_size) and not is_own
         return Match(
-            kind, access.site, block.function, edges, transmits, sharers, chain, bases, rank, complete
+            kind,
+            access.site,
+            block.function,
+            edges,
+            transmits,
+            sharers,
+            chain,
+            rank,
+            complete,
+            tainted,
+            lacks_size,
+            through_memory,
         )
 
     def _store_kind(self, access: Access) -> GadgetKind:

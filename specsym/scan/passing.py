@@ -16,18 +16,22 @@ STACK_WORDS: Final = 8
 
 
 class Passing:
-    def __init__(self, arch: Arch) -> None:
-        convention = arch.convention
+    def __init__(self, plain: Arch) -> None:
+        """The slots are those of the extended registers, if there are any."""
+        arch = plain.extended or plain
+        convention, slots = arch.convention, {each.name: slot for slot, each in enumerate(arch.registers)}
+        vectors = [slots[plain.registers[slot].name] for slot in plain.convention.vector_arguments]
         self.stack = [ON_STACK + index * arch.word for index in range(STACK_WORDS)]
         self.arguments = [*convention.arguments, *self.stack]
         """Where the convention puts integers and pointers, in order."""
         general = sorted((arch.unicorn_registers.keys() & convention.clobbered) - {convention.link})
-        self.registers = [*general, *convention.vector_arguments]
+        self.vectors = vectors
+        self.registers = [*general, *vectors]
         """A static function may take and return values in any register that its callers can spare."""
         self.everywhere = [*self.registers, *self.stack, FURTHER, CONTROL]
         """All that a function of unknown type may be given."""
-        self.returned = [*self.registers, *convention.extended_results]
         self.second_result = convention.further_results[0]
         self.further_results = {*convention.further_results, *convention.extended_results}
         """With the registers in which a structure of floats or a vector is returned."""
-        self.further_results.update(convention.vector_arguments[: len(convention.vector_arguments) // 2])
+        self.further_results.update(vectors[: len(vectors) // 2])
+        self.returned = {*general, *self.further_results}

@@ -8,8 +8,10 @@ from specsym.binary.flow import Function, Program, recover
 from specsym.binary.image import Image
 from specsym.core.settings import Model
 from specsym.machine.clock import Clock
+from specsym.scan.blind_spots import BlindSpots
 from specsym.scan.function import FunctionRun
 from specsym.scan.gadgets import Gadgets
+from specsym.scan.passing import Passing
 from specsym.scan.record import Record
 from specsym.scan.results import Scan, describe
 from specsym.scan.sources import NamedSources, Sources
@@ -37,17 +39,18 @@ def scan_image(
     named = NamedSources()
     for spec in request.sources:
         named.add(image, spec)
-    record = Record(image.extended, program or recover(image), request.control_dependence, clock)
+    record = Record(
+        image.extended, Passing(image.arch), program or recover(image), request.control_dependence, clock
+    )
     sources = Sources(record, named)
     for function in _callees_first(record.program):
         if sources.library_name(function.address) is None:
             FunctionRun(record, sources, request.model, function).run()
     record.memory.globals.landmarks = sorted(record.landmarks)
     sources.solve()
-    matches, counts = Gadgets(
-        record, request.model.window, request.most_edges, request.transmit_effort
-    ).search()
-    return describe(record, sources, matches, counts)
+    gadgets = Gadgets(record, request.model.window, request.most_edges, request.transmit_effort)
+    matches, counts = gadgets.search()
+    return describe(record, sources, matches, counts, BlindSpots(record, gadgets.costs))
 
 
 def _callees_first(program: Program) -> Iterator[Function]:

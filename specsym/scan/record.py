@@ -69,6 +69,7 @@ class Summary:
 class Record:
     image: Image
     """With the extended registers, so that every function has the same slots."""
+    passing: Passing
     program: Program
     control_dependence: bool
     clock: Clock
@@ -86,23 +87,29 @@ class Record:
     choices: dict[Node, Choice] = field(default_factory=dict)
     landmarks: set[int] = field(default_factory=set)
     """The addresses in the image that the code names."""
-    rooms: dict[Node, int] = field(default_factory=dict)
-    """For the address of a local, the bytes from there to the end of its frame."""
+    locals: dict[Node, int] = field(default_factory=dict)
+    """For the address of a local, its offset from the caller's stack pointer."""
+    frame_bases: dict[int, dict[int, int]] = field(default_factory=dict)
+    """For each block, the same for its stack and frame pointers, by their DWARF numbers."""
+    indirect_stores: set[Node] = field(default_factory=set)
+    """Those that may be through a pointer which the function was given."""
+    resumed: set[Node] = field(default_factory=set)
+    """The loads from a frame that `longjmp` may return to, and the results of `setjmp`."""
     callees: dict[int, set[int]] = field(default_factory=dict)
     """The known targets of each indirect call or jump to a function."""
     open_calls: set[int] = field(default_factory=set)
     """Those that may also reach any other function that a pointer leads to."""
-    callbacks: set[int] = field(default_factory=set)
-    """The functions that a library is given to call."""
+    concurrent: set[int] = field(default_factory=set)
+    """The functions that a library is given, which it may run at any time."""
     barriers: dict[int, list[int]] = field(default_factory=dict)
     """For each block, the instructions that end a window."""
+    mains: set[int] = field(default_factory=set)
     named_callers: set[int] = field(default_factory=set)
     """The functions with a call that `--source` names."""
     stops: list[Stop] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.memory = PointsTo(self.image, self.graph)
-        self.passing = Passing(self.image.arch)
         self.parameters: dict[int, dict[int, Node]] = {}
         self._results: dict[tuple[int, int], Node] = {}
         self._shared: dict[str, Node] = {}

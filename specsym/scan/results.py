@@ -1,7 +1,6 @@
 """What a scan gives to reports, to `--confirm` and to `harden`."""
 
 import time
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,6 +24,7 @@ from specsym.core.findings import (
 )
 from specsym.core.settings import Variant
 from specsym.core.stops import Cause
+from specsym.scan.blind_spots import BlindSpots
 from specsym.scan.gadgets import Match
 from specsym.scan.graph import Role
 from specsym.scan.record import Record
@@ -62,6 +62,8 @@ class Candidate:
     """The functions that, between them, hold all of those windows. The likeliest to show a leak is first."""
     complete: bool
     """Whether these lists are whole. If not, raise the limits of the `ScanRequest`."""
+    blind_spot: str = ""
+    """Why a check that finds nothing does not clear it, if that is so."""
 
 
 @dataclass(frozen=True)
@@ -72,11 +74,11 @@ class Scan:
     """Best first."""
     variables: tuple[tuple[int, int], ...] = ()
     """The (loaded address, size) of the globals that the program may change."""
-    arrays: tuple[tuple[int, int], ...] = ()
-    """The (loaded address, size) of the nameless globals that candidates index."""
 
 
-def describe(record: Record, sources: Sources, matches: list[Match], counts: BranchCounts) -> Scan:
+def describe(
+    record: Record, sources: Sources, matches: list[Match], counts: BranchCounts, blind_spots: BlindSpots
+) -> Scan:
     image, program, graph = record.image, record.program, record.graph
     place = cache(image.place)
 
@@ -107,7 +109,9 @@ def describe(record: Record, sources: Sources, matches: list[Match], counts: Bra
         )
         transmits = tuple(sorted({transmit.address for transmit in match.transmits})) or (match.access,)
         name = sources.name_of(match.function)
-        return Candidate(finding, name, match.access, edges, transmits, _entries(match), match.complete)
+        entries = _entries(match)
+        blind_spot = blind_spots.of(match, entries)
+        return Candidate(finding, name, match.access, edges, transmits, entries, match.complete, blind_spot)
 
     unsettled = sum(stop.cause is Cause.LIMIT for stop in record.stops)
     coverage = Coverage(
@@ -128,7 +132,7 @@ def describe(record: Record, sources: Sources, matches: list[Match], counts: Bra
         scan=ScanSummary(coverage, counts),
     )
     candidates = tuple(candidate(rank, match) for rank, match in enumerate(matches, 1))
-    return Scan(summary, candidates, _variables(record, sources), _arrays(record, matches))
+    return Scan(summary, candidates, _variables(record, sources))
 
 
 def _entries(match: Match) -> tuple[int, ...]:
@@ -167,17 +171,6 @@ def _reasons(record: Record) -> Iterator[Reason]:
         )
 
 
-def _arrays(record: Record, matches: list[Match]) -> tuple[tuple[int, int], ...]:
-    """Each is taken to end at the next address that the code names."""
-    image, landmarks = record.image, record.memory.globals.landmarks
-    arrays = []
-    for start in sorted({base for match in matches for base in match.bases}):
-        if image.object_at(start) is None and (section := image.surroundings(start)):
-            following = landmarks[bisect_right(landmarks, start) :][:1]
-            arrays.append((start, min([*following, section[1]]) - start))
-    return tuple(arrays)
-
-
 def _variables(record: Record, sources: Sources) -> tuple[tuple[int, int], ...]:
     image, memory = record.image, record.memory
     changed = memory.written_globals() + [(at, memory.end_of(memory.globals, at)) for at in sources.lent]
@@ -188,9 +181,11 @@ def _variables(record: Record, sources: Sources) -> tuple[tuple[int, int], ...]:
         else:
             merged.append([start, end])
     parts = [part for part in image.sections if "got" not in part.name and "dynamic" not in part.name]
+    thread = image.segment_at(image.thread_pointer)
+    writable = [*parts, thread] if parts and thread else image.segments
     spans = [
         (max(start, part.start), min(end, part.end))
-        for part in parts or image.segments
+        for part in writable
         if (segment := image.segment_at(part.start)) and segment.writable
         for start, end in merged
     ]

@@ -78,7 +78,7 @@ class Sources:
         self._record = record
         self._image = record.image
         self._named = named
-        self._mains: set[int] = set()
+        self._mains = record.mains
         self._resolvers = {
             stub.name: resolver
             for module in self._image.own_modules
@@ -136,7 +136,7 @@ class Sources:
         handed_out = record.program.address_taken - self.dispatcher.called - self._mains - exported
         for function in sorted(handed_out):
             self._arguments(function, Trust.UNKNOWN_CALL)
-        record.callbacks |= handed_out
+        record.concurrent |= set() if self._is_library() else handed_out
         self.dispatcher.conclude()
 
     def _is_library(self) -> bool:

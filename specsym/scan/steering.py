@@ -3,6 +3,7 @@
 from typing import Final, NamedTuple
 
 from specsym.scan.domain import UNBOUNDED, Pointer
+from specsym.scan.extents import Extents, Fit
 from specsym.scan.graph import THROUGH_CONTROL, Node, Role
 from specsym.scan.record import Access, Record
 
@@ -15,12 +16,15 @@ class Steer(NamedTuple):
     """Roughly how many bytes the attacker can move the access over."""
     free: bool
     """Any branch may be what keeps it in bounds. If not, only one that bears on its address may."""
+    lacks_size: bool = False
+    """A check that knows only the size of the whole object would take it to be in bounds."""
 
 
 class Steering:
     def __init__(self, record: Record, costs: dict[Node, int]) -> None:
         self._record = record
         self._costs = costs
+        self._extents = Extents(record)
         self._displaced = self._displaced_nodes()
 
     def of(self, access: Access) -> Steer | None:
@@ -30,7 +34,8 @@ class Steering:
         steers = [steer for pointer in access.pointers if (steer := self._along(pointer, access))]
         if not steers:
             return None
-        return Steer(max(steer.reach for steer in steers), any(steer.free for steer in steers))
+        reaches, free, lacks_size = zip(*steers, strict=True)
+        return Steer(max(reaches), any(free), any(lacks_size))
 
     def has_index(self, access: Access) -> bool:
         """Whether input moves it at all, however well it is confined."""
@@ -38,23 +43,24 @@ class Steering:
         return any(self._is_direct(node) for base in bases for node in access.inputs if node != base)
 
     def _along(self, pointer: Pointer, access: Access) -> Steer | None:
-        root, offset, span = pointer
+        root, _, span = pointer
         if not span:
             moves = root in self._costs and (access.compared or root in self._displaced)
             return Steer(1, False) if moves else None
-        record = self._record
-        end = offset + span + access.size
-        overruns = root in record.rooms and end > record.rooms[root]
-        address = record.memory.addresses.get(root)
-        if address is not None and (symbol := record.image.object_at(address + offset)):
-            if address + end <= symbol.address + symbol.size:
-                return None
-            overruns = True
-        if overruns:
+        fit = self._extents.fit(pointer, access)
+        if fit is Fit.INSIDE:
+            return None
+        if fit is Fit.OUTSIDE:
             return Steer(span, any(map(self._is_direct, access.inputs)))
-        # The object's size is not known. A short or masked index was meant to fit, unless a branch tests it.
-        index = (node for node in access.unmasked if node != root)
-        return Steer(span, span >= SHORT_REACH and any(map(self._is_direct, index)))
+        if fit is Fit.IN_OUTER_ARRAY:
+            return Steer(span, False)
+        # The array's size is not known. A mask was meant to make the index fit, unless a branch tests it.
+        index = [node for node in access.unmasked if node != root and node in self._costs]
+        if fit is not Fit.UNKNOWN and not index:
+            return None
+        free = fit is not Fit.FILLS_SYMBOL and any(map(self._is_direct, index))
+        is_nameless = fit is Fit.UNKNOWN and root in self._record.memory.addresses
+        return Steer(span, free, bool(index) and span < UNBOUNDED and not is_nameless)
 
     def _is_direct(self, node: Node) -> bool:
         return self._costs.get(node, THROUGH_CONTROL) < THROUGH_CONTROL

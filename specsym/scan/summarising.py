@@ -23,7 +23,14 @@ def summarise(
     record, function = frame.trace.record, frame.trace.function
     arch, convention = record.image.arch, record.image.arch.convention
     locations = {node: location for location, node in record.parameters[function].items()}
-    changed = [slot for slot in convention.clobbered if any(left[slot] != entered[slot] for left in returns)]
+    parameters = record.parameters[function]
+    changed = [
+        slot
+        for slot in convention.clobbered
+        # The other registers start blank, and one blank cannot be told from another.
+        if slot in frame.changed
+        and (slot not in parameters or any(left[slot] != entered[slot] for left in returns))
+    ]
     return_address_in = [
         slot
         for slot in arch.unicorn_registers
@@ -31,15 +38,15 @@ def summarise(
         if all(left[slot] == arch.layout.return_address for left in returns)
     ]
     results = {}
-    for slot in sorted(set(changed).intersection(record.passing.returned)):
+    for slot in sorted(record.passing.returned.intersection(changed) if returns else ()):
         shape = _joined(frame, slot, returns, way_out)
         if shape.inputs or shape.foreign or slot == convention.result:
             results[slot] = _outcome(frame, slot, shape, locations)
     tops = {left[convention.stack_pointer] for left in returns}
     top = tops.pop() if len(tops) == 1 else None
     popped = top - frame.trace.top if isinstance(top, int) and convention.link is None else 0
-    parameters = sorted(location for node, location in locations.items() if node in used)
-    return Summary(parameters, changed, results, return_address_in, popped if 0 < popped < 256 else 0)
+    taken = sorted(location for node, location in locations.items() if node in used)
+    return Summary(taken, changed, results, return_address_in, popped if 0 < popped < 256 else 0)
 
 
 def _joined(frame: Frame, slot: int, returns: list[list[Value]], way_out: int) -> Shape:
@@ -48,7 +55,7 @@ def _joined(frame: Frame, slot: int, returns: list[list[Value]], way_out: int) -
     domain.choice = way_out if is_result else 0
     shapes = [domain.shape(left[slot], image.arch.registers[slot].bits) for left in returns]
     shape = reduce(domain.join, shapes)
-    is_set = any(left[slot] is not frame.blank[slot] for left in returns)
+    is_set = all(left[slot] is not frame.blank[slot] for left in returns)
     return domain.chosen(shape, domain.choice) if len(returns) > 1 and is_set else shape
 
 

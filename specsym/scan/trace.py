@@ -57,8 +57,7 @@ class Trace:
             return self.record.memory.global_root(value)
         root = self.record.memory.root(Object(self.frame, value))
         self.frame_roots[root] = value
-        if value < self.top:
-            self.record.rooms[root] = self.top - value
+        self.record.locals[root] = value - self.top
         return root
 
     def node(self, key: Key, role: Role) -> Node:
@@ -115,6 +114,7 @@ class Trace:
                 memory.access_range(self.frame, address, end, node, writes=True, direct=self.ordered)
         for address, size, node in self._local_reads.values():
             memory.access_range(self.frame, address, address + size, node, writes=False, direct=True)
+            record.resumed.update(() if self.ordered else (node,))
 
         inputs = foreign = 0
         for (_, node), shape in self._flows.items():
@@ -169,6 +169,10 @@ class Trace:
         inputs, pointers = domain.nodes(address.inputs), domain.pointers(address.foreign)
         for pointer in pointers:
             record.memory.access(pointer, size, node, writes=writes)
+        if writes and any(
+            root not in record.locals and root not in record.memory.addresses for root, _, _ in pointers
+        ):
+            record.indirect_stores.add(node)
         if inputs:
             if not writes:
                 record.graph.select(inputs, node)

@@ -19,6 +19,7 @@ class Transmit(NamedTuple):
     address: int
     channel: Channel
     outermost: int
+    by_pointer: bool
 
 
 class TransmitSearch:
@@ -29,6 +30,8 @@ class TransmitSearch:
     ) -> None:
         self.complete = True
         self.sharers: set[int] = set()
+        self.through_memory = False
+        """Whether the value is stored through a pointer, and loaded again within the window."""
         self._record = record
         self._windows = windows
         self._read, self._block, self._index = read, block, index
@@ -43,15 +46,16 @@ class TransmitSearch:
     def run(self, value: Node, limit: int) -> list[Transmit]:
         """Those within `limit` instructions, accesses before branches and then the nearest first."""
         graph, found = self._record.graph, set()
-        carriers, seen = deque([(value, 0)]), {value}
+        carriers, seen = deque([(value, 0, False)]), {value}
         while carriers:
-            node, made_at = carriers.popleft()
+            node, made_at, aliased = carriers.popleft()
             for site, channel in self._record.transmits.get(node, ()):
                 # One instruction may both load a pointer and jump to it, and one call may do much more.
                 at_once = site == self._read and (channel is Channel.BRANCH or self._is_call)
                 reached = Reached(0, self._block.function) if at_once else self._distance(site)
                 if reached and made_at <= reached.distance <= limit:
-                    found.add(Transmit(reached.distance, site, channel, reached.outermost))
+                    found.add(Transmit(reached.distance, site, channel, *reached[1:]))
+                    self.through_memory |= aliased
             for user in graph.users[node]:
                 if len(seen) > self._effort:
                     self.complete = False
@@ -59,11 +63,12 @@ class TransmitSearch:
                 if user not in seen and graph.roles[user] not in _NO_CARRIERS:
                     seen.add(user)
                     if (site := graph.sites[user]) in (0, self._read) or graph.roles[user] is Role.RESULT:
-                        carriers.append((user, made_at))
+                        carriers.append((user, made_at, aliased))
                     # The graph knows nothing of order: there, a load may see a store that follows it.
                     elif (reached := self._distance(site)) and made_at <= reached.distance <= limit:
                         stored = graph.roles[user] in (Role.STORE, Role.LOAD)
-                        carriers.append((user, reached.distance if stored else made_at))
+                        through = aliased or user in self._record.indirect_stores
+                        carriers.append((user, reached.distance if stored else made_at, through))
         return sorted(found, key=lambda transmit: (transmit.channel is Channel.BRANCH, transmit))
 
     def _distance(self, site: int) -> Reached | None:
@@ -83,5 +88,5 @@ class TransmitSearch:
             if (following := next(self._ahead, None)) is None:
                 return None
             self._reached.setdefault(*following)
-        distance, outermost = self._reached[other.address]
-        return Reached(len(block.instructions) - self._index + distance + index, outermost)
+        reached = self._reached[other.address]
+        return reached._replace(distance=len(block.instructions) - self._index + reached.distance + index)

@@ -64,6 +64,25 @@ bears_flag:
         send
 1:      ret
 
+# So it does for a byte: the object may be shorter still.
+        function flag_and_byte_index
+        movzx   esi, sil
+        test    edx, edx
+bears_byte:
+        jz      1f
+        movzx   eax, byte ptr [rdi + rsi]
+        send
+1:      ret
+
+# Input has no hand in this flag, but its branch can be mispredicted like any other.
+        function setting_and_wide_index
+        cmp     byte ptr [rip + named], 0
+bears_setting:
+        jz      1f
+        movzx   eax, byte ptr [rdi + rsi]
+        send
+1:      ret
+
         function flag_and_masked_index
         and     esi, ecx
         test    edx, edx
@@ -130,7 +149,7 @@ bears_distant:
         test    edx, edx
         jz      2f
         .endr
-        movzx   esi, sil
+        and     esi, 127
         movzx   eax, byte ptr [rdi + rsi]
         send
 2:      ret

@@ -99,6 +99,8 @@ class Program:
     landing_pads: frozenset[int]
     address_taken: frozenset[int]
     """Functions that a pointer may lead to: exported, or named by data or by a constant in code."""
+    pointed_to: frozenset[int]
+    """Those of them that are so named."""
     pinned: frozenset[int]
     """Every address that control may reach other than from the instruction before. Errs towards more."""
     exposed: frozenset[int]

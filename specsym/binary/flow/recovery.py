@@ -50,6 +50,7 @@ def recover(image: Image) -> Program:
         return_sites={block.end: block.last.address for block in calls if drafts[block.address].targets},
         landing_pads=frozenset(pad for _, _, pad in evidence.call_sites),
         address_taken=frozenset((pointers | evidence.exported) & grouping.functions.keys()),
+        pointed_to=frozenset(pointers & grouping.functions.keys()),
         pinned=frozenset(exposed | discovery.walk.jumps_from.keys()),
         exposed=frozenset(exposed),
         padding=tuple(padding),
