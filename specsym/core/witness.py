@@ -44,6 +44,15 @@ class Supplied:
 
 
 @dataclass(frozen=True)
+class Write:
+    """Bytes that outside code stores. `choice` is its index among the run's choices."""
+
+    choice: int
+    address: int
+    data: str
+
+
+@dataclass(frozen=True)
 class OutOfBounds:
     """The secret that a transient read by `instruction` finds, unless the window stored there first."""
 
@@ -66,6 +75,9 @@ class Run:
     """What replay saw at the transmit, for people: `loads probe+0x40`."""
     accessed: int | None = None
     """The address of that load, store, prefetch or flush."""
+    choices: tuple[Supplied, ...] = ()
+    """What outside code does: whether it fails, throws or calls back. Numbered like `supplied`, but apart."""
+    writes: tuple[Write, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -100,3 +112,7 @@ class Witness:
     replayed_on: str = ""
     """`unicorn`, or `interpreter` for code that Unicorn cannot run. Empty until replay confirms it."""
     placement: Placement = field(default_factory=Placement)
+    unsummarised: tuple[str, ...] = ()
+    """Imports that had no summary when this was found, so that each call takes an unknown call's values."""
+    client_requests: bool = True
+    """Whether valgrind's client requests were honoured."""

@@ -1,72 +1,244 @@
-"""Whether a call hands a secret, or a pointer to one, to code that we cannot see."""
+"""What a call hands to code that we cannot see: all that its arguments lead to, through any pointers."""
 
-from typing import Final
+from collections.abc import Iterable, Iterator
+from typing import Final, NamedTuple
 
+from specsym.arch.runtime import runtime_of
+from specsym.binary.flow.frame_rules import unwind_tables
 from specsym.machine import inputs
-from specsym.machine.host import MachineHost
+from specsym.machine.bounds import Region
 from specsym.machine.memory import Reach
-from specsym.machine.shapes import Shape
-from specsym.machine.terms import Value
+from specsym.machine.overwriting import Span
+from specsym.machine.passed import Passed
+from specsym.machine.shapes import LOST, NOTHING, Shape
+from specsym.machine.stage import Subject
+from specsym.machine.state import State
+from specsym.machine.terms import Content, Unknown, Value, constant
+from specsym.machine.values import Values
 
-_STACK_ARGUMENTS: Final = 8
+_UNSIZED_WORDS: Final = 16
+"""How far pointers are looked for in a table that has no symbol."""
 
 
-def passes_secret(host: MachineHost) -> bool:
-    """The callee's prototype is unknown, so every place that can hold an argument counts."""
-    convention = host.arch.convention
-    passed = [host.get(slot) for slot in (*convention.arguments, *convention.vector_arguments)]
-    passed += _stack_arguments(host)
-    shapes = [_shape(host, value) for value in passed]
-    seen: set[Reach] = set()
-    while shapes:
-        shape = shapes.pop()
-        if shape.secret or (shape.foreign and host.state.memory.initial.all_secret):
-            return True
-        for reach in set(_pointees(host, shape)) - seen:
-            seen.add(reach)
-            if reach.flat and host.state.memory.initial.holds_secret(reach.low, reach.high):
+class Exposed(NamedTuple):
+    spans: list[Span]
+    """The writable memory."""
+    functions: list[int]
+
+
+class Exposure:
+    """`caller` is the instruction that makes the call."""
+
+    def __init__(self, subject: Subject, values: Values, state: State, caller: int) -> None:
+        self._state = state
+        self._values = values
+        self._bounds = subject.bounds
+        self._entry = subject.entry.calls[state.call_number]
+        self._caller = caller
+        self._initial = state.memory.initial
+        self._image = self._initial.image
+        self._arch = self._image.arch
+        self._saved: tuple[set[int], bool] | None = None
+
+    def reaches_secret(self, passed: Iterable[Passed]) -> bool:
+        """The callee may read the whole of each object, wherever in it the pointer is."""
+        shapes, seen = [self._as_declared(each) for each in passed], set[Reach]()
+        while shapes:
+            shape = shapes.pop()
+            if shape.secret or (shape.foreign and self._initial.all_secret):
                 return True
-            shapes += [_shape(host, value) for _, value in host.state.memory.stored_in(reach)]
-            shapes += _filed_pointers(host, reach)
-    return False
+            for reach in set(self._whole_objects(shape)) - seen:
+                seen.add(reach)
+                if reach.flat and self._initial.holds_secret(reach.low, reach.high):
+                    return True
+                shapes += map(self._shape, self._contents(reach))
+        return False
+
+    def exposed(self, passed: Iterable[Passed]) -> Exposed:
+        waiting = [each.value for each in passed if not _only_reads(each) and self._may_point(each)]
+        spans, functions, seen = list[Span](), set[int](), set[Value]()
+        while waiting:
+            pointer = waiting.pop()
+            if pointer in seen:
+                continue
+            seen.add(pointer)
+            shape = self._shape(pointer)
+            functions.update(filter(self._is_function, shape.anchors))
+            found = self.spans(pointer)
+            if shape.foreign:
+                found.append(Span(None, None, _foreign(self._behind(shape.foreign))))
+            for span in found:
+                waiting += self._contents(span.reach)
+            spans += filter(self.is_writable, found)
+        return Exposed(list(dict.fromkeys(spans)), sorted(functions))
+
+    def spans(self, pointer: Value, length: Value | None = None) -> list[Span]:
+        """From the pointer on, in each object that it may mean, and no further than that object's end."""
+        shape = self._shape(pointer)
+        if shape is NOTHING or shape.bits != self._arch.bits:
+            return []
+        spans = [Span(pointer, length, _foreign(shape.foreign))] if shape.foreign else []
+        for region in self._regions(shape, variables=length is None):
+            low, end = max(shape.low, region.start), self._end(region)
+            if length is not None:
+                end = min(end, shape.high + self._shape(length, literal=False).high)
+            if low < end:
+                spans.append(Span(pointer, length, Reach(True, low, end - 1, 0, 1)))
+        return spans
+
+    def is_writable(self, span: Span) -> bool:
+        segment = self._image.segment_at(span.reach.low) if span.reach.flat else None
+        return segment is None or segment.writable
+
+    def is_lost(self, pointer: Value) -> bool:
+        """Whether it may point into the program's own objects, and we do not know which."""
+        shape = self._shape(pointer)
+        return not shape.fixed and (LOST in shape.anchors or not (shape.anchors or shape.foreign))
+
+    def is_kept(self, address: int, value: Value) -> bool:
+        """Whether a word is no variable's, or else says which code runs: a callee leaves those alone."""
+        return self._is_bookkeeping(address, value) or self._names_code(value)
+
+    def _shape(self, value: Value, *, literal: bool = True) -> Shape:
+        value = self._values.domain.literal(value) if literal and isinstance(value, int) else value
+        return self._state.facts.shape(value, self._arch.bits)
+
+    def _as_declared(self, passed: Passed) -> Shape:
+        """Less the upper bits of a narrow argument, which may be left over from anything."""
+        size, word = passed.type and passed.type.size, self._arch.word
+        return self._shape(self._values.bytes_of(passed.value, word, 0, size or word))
+
+    def _may_point(self, passed: Passed) -> bool:
+        """A word that is declared as an integer points only where the program has cast a pointer."""
+        if passed.type is None or passed.type.is_pointer:
+            return True
+        return passed.type.size == self._arch.word and bool(self._shape(passed.value).anchors)
+
+    def _behind(self, pointers: int) -> int:
+        near = inputs.behind(pointers, None, self._arch.word)
+        return near | inputs.behind(near, None, self._arch.word)
+
+    def _end(self, region: Region) -> int:
+        return region.start + self._shape(region.size, literal=False).high
+
+    def _regions(self, shape: Shape, *, variables: bool = True) -> list[Region]:
+        """A constant pointer means the object that it is in, unless it is the end of its own."""
+        state, regions = self._state, list[Region]()
+        for anchor in sorted(shape.anchors - {LOST}):
+            if region := self._bounds.region_at(state, anchor):
+                regions.append(region)
+        if shape.fixed and not any(self._is_end(region, shape.low) for region in regions):
+            regions = list(filter(None, [self._bounds.region_at(state, shape.low)]))
+        return [self._variable(region, shape) if variables else region for region in regions]
+
+    def _is_end(self, region: Region, address: int) -> bool:
+        # Where one base serves several objects, the end of one is how the next is reached.
+        return address == self._end(region) and not self._arch.shares_anchors and not self._on_stack(address)
+
+    def _variable(self, frame: Region, shape: Shape) -> Region:
+        if self._on_stack(shape.low):
+            variable = self._bounds.types.variable_at(self._state, self._caller, shape.low)
+            if variable and variable.type.size and shape.high < variable.start + variable.type.size:
+                return Region(variable.start, variable.type.size)
+        return frame
+
+    def _on_stack(self, address: int) -> bool:
+        return self._arch.layout.stack_start <= address < self._arch.layout.stack_end
+
+    def _whole_objects(self, shape: Shape) -> Iterator[Reach]:
+        if shape.foreign:
+            yield _foreign(shape.foreign | self._behind(shape.foreign))
+        if shape.bits == self._arch.bits:
+            regions = self._regions(shape)
+            yield from (Reach(True, region.start, self._end(region) - 1, 0, 1) for region in regions)
+            if not shape.fixed and len(regions) < len(shape.anchors):
+                yield Reach(True, shape.low, shape.high, inputs.EVERY, 1)
+
+    def _contents(self, reach: Reach) -> list[Value]:
+        memory = self._state.memory
+        cells = memory.fixed.overlapping(reach.low, reach.high) if reach.flat else []
+        own = [value for at, (_, value) in cells if not self._is_bookkeeping(at, value)]
+        return [*own, *memory.stored_at_varying(reach), *self._filed_pointers(reach)]
+
+    def _filed_pointers(self, reach: Reach) -> list[Value]:
+        """The pointers that the file itself puts in an object."""
+        image, word = self._image, self._arch.word
+        segment = image.segment_at(reach.low) if reach.flat else None
+        if segment is None or self._is_function(reach.low):
+            return []
+        start = reach.low + -reach.low % word
+        end = min(reach.high + 1, segment.start + len(segment.data))
+        if image.object_at(reach.low) is None:
+            end = min(end, start + _UNSIZED_WORDS * word)
+        data = segment.data[start - segment.start : max(end, start) - segment.start]
+        if not any(data):
+            return []
+        words = {int.from_bytes(data[at : at + word], "little") for at in range(0, len(data), word)}
+        return [each for each in map(self._values.domain.literal, sorted(words)) if isinstance(each, Shape)]
+
+    def _is_function(self, address: int) -> bool:
+        segment = self._image.segment_at(address)
+        if segment is None or not segment.executable:
+            return False
+        if (symbol := self._image.function_at(address)) and (symbol.address == address or symbol.size):
+            return symbol.address == address
+        if imported := self._image.import_at(address):
+            return imported.resolver is not None
+        return unwind_tables(self._image).starts_function(address)
+
+    def _names_code(self, value: Value) -> bool:
+        """A pointer to a function, or to a virtual table."""
+        image, address = self._image, constant(value)
+        segment = image.segment_at(address) if address else None
+        if not address or segment is None or segment.writable:
+            return False
+        first = int.from_bytes(image.read(address, self._arch.word) or b"", "little")
+        return any(self._is_function(at) or image.import_at(at) for at in (address, first))
+
+    def _is_bookkeeping(self, address: int, value: Value) -> bool:
+        """A return address, a saved register or the canary."""
+        if not self._on_stack(address):
+            return False
+        if isinstance(value, Content) and constant(value.operands[0]) in self._image.canaries:
+            return True
+        if self._saved is None:
+            self._saved = self._saved_slots()
+        slots, complete = self._saved
+        return address in slots or (not complete and self._looks_saved(value))
+
+    def _saved_slots(self) -> tuple[set[int], bool]:
+        """By the unwind information, and whether that tells of every frame."""
+        state, tables = self._state, unwind_tables(self._image)
+        tops = [self._entry.top, *(frame.top for frame in state.frames)]
+        places = [*(frame.return_address - 1 for frame in state.frames), self._caller]
+        slots, complete = set[int](), True
+        for top, place in zip(tops, places, strict=True):
+            if self._arch.convention.link is None:
+                slots.add(top - self._arch.word)
+            rules = tables.rules_at(place)
+            saved = [where for where in rules.saved.values() if where.loads] if rules else []
+            slots.update(top + where.offset for where in saved if where.register is None)
+            complete &= bool(top and rules) and all(where.register is None for where in saved)
+        return slots, complete
+
+    def _looks_saved(self, value: Value) -> bool:
+        """A frame pointer points to the one before it, which lies just below a return address."""
+        state, known = self._state, constant(value)
+        returns = {self._arch.layout.return_address, *(frame.return_address for frame in state.frames)}
+        above = state.memory.fixed.at(known + self._arch.word) if known else None
+        if known in returns or (above is not None and constant(above[1]) in returns):
+            return True
+        preserved = set(runtime_of(self._arch).dwarf_registers.values()) - set(
+            self._arch.convention.clobbered
+        )
+        return isinstance(value, Unknown) and any(value is self._entry.registers[slot] for slot in preserved)
 
 
-def _stack_arguments(host: MachineHost) -> list[Value]:
-    """The words on top of the stack, up to the first that nobody has written."""
-    convention, word = host.arch.convention, host.arch.word
-    top = host.values.offset(host.get(convention.stack_pointer), convention.stack_arguments)
-    words = []
-    for address in (host.values.offset(top, at * word) for at in range(_STACK_ARGUMENTS)):
-        at = host.constant(address)
-        if at is not None and not host.state.memory.fixed.overlapping(at, at + word - 1):
-            break
-        words.append(host.peek(address, word))
-    return words
+def _foreign(pointers: int) -> Reach:
+    return Reach(False, 0, 0, pointers, 1)
 
 
-def _shape(host: MachineHost, value: Value) -> Shape:
-    return host.shape(host.values.domain.literal(value) if isinstance(value, int) else value)
-
-
-def _pointees(host: MachineHost, shape: Shape) -> list[Reach]:
-    reaches = [Reach(False, 0, 0, shape.foreign, 1)] if shape.foreign else []
-    if shape.bits != host.arch.bits:
-        return reaches
-    for anchor in shape.anchors | ({shape.low} if shape.fixed else set()):
-        region = host.runner.subject.bounds.region_at(host.state, anchor)
-        if region is not None:
-            reaches.append(Reach(True, region.start, region.start + host.shape(region.size).high - 1, 0, 1))
-        elif not shape.fixed:
-            reaches.append(Reach(True, shape.low, shape.high, inputs.EVERY, 1))
-    return reaches
-
-
-def _filed_pointers(host: MachineHost, reach: Reach) -> list[Shape]:
-    """The pointers that the file itself puts in an object."""
-    image, word = host.state.memory.initial.image, host.arch.word
-    symbol = image.object_at(reach.low) if reach.flat else None
-    data = image.read(symbol.address, symbol.size) if symbol else None
-    if not data or not any(data):
-        return []
-    words = {int.from_bytes(data[at : at + word], "little") for at in range(0, len(data), word)}
-    return [pointer for pointer in map(host.values.domain.literal, words) if isinstance(pointer, Shape)]
+def _only_reads(passed: Passed) -> bool:
+    """A pointer to constant characters or numbers."""
+    held = passed.type.element if passed.type and passed.type.is_pointer else None
+    return held is not None and held.is_const and held.kind in ("integer", "float")

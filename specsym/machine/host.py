@@ -5,18 +5,24 @@ from functools import reduce
 from typing import Final, NoReturn, Protocol
 
 from specsym.arch import operations
+from specsym.arch.ir import Arithmetic, Pieces
 from specsym.arch.operations import Operation
 from specsym.core.findings import Channel
+from specsym.core.placement import ABI_ALIGNMENT
 from specsym.core.settings import OBSERVE_CALL
 from specsym.core.stops import Cause, Stop
+from specsym.machine import inputs
 from specsym.machine.access import Accesses
 from specsym.machine.blocks import Site
 from specsym.machine.code import Code
 from specsym.machine.entry import MOST_BUFFERS
+from specsym.machine.exposure import Exposure
+from specsym.machine.overwriting import Overwritten, Span
+from specsym.machine.passed import Passed, passed_values
 from specsym.machine.shapes import NOTHING, Shape
 from specsym.machine.stage import Stage, Subject
 from specsym.machine.state import PathEnd, State
-from specsym.machine.terms import Merged, Term, Unknown, Value
+from specsym.machine.terms import Choice, Merged, Overwrite, Term, Unknown, Value
 from specsym.machine.values import Values, plain
 
 HARNESS_ASSUMPTION: Final = "the condition given here holds"
@@ -50,6 +56,14 @@ class Runner(Protocol):
     def finish(self, state: State) -> None: ...
 
 
+class Transfer(Exception):
+    """A summary goes on in the program's code, in place of returning."""
+
+    def __init__(self, target: Value, returns_to: int | None) -> None:
+        self.target = target
+        self.returns_to = returns_to
+
+
 class MachineHost:
     """One run of the code. It takes the choices in `script`, then the first of each further choice,
     and lists the others in `alternatives` for later runs."""
@@ -58,13 +72,25 @@ class MachineHost:
         self.runner = runner
         self.state = state
         self.values = runner.values
-        self.arch = runner.subject.initial.image.arch
+        self.image = runner.subject.initial.image
+        self.arch = self.image.arch
+        self.transient = state.source is not None
+        self.routine = state.pc
         self.alternatives: list[tuple[int, ...]] = []
         self.faults = False
         """Whether a transient copy runs off the end of memory, so that nothing follows it."""
         self._site = site
         self._script = script
         self._taken: tuple[int, ...] = ()
+
+    @property
+    def origin(self) -> int:
+        return self._site.address
+
+    @origin.setter
+    def origin(self, address: int) -> None:
+        self._site = Site(address, 0, Channel.BRANCH)
+        self.state.entered_from = address
 
     def apply(self, operation: Operation, *operands: Value) -> Value:
         return self.values.apply(operation, *operands)
@@ -104,6 +130,9 @@ class MachineHost:
 
     def observe(self, value: Value) -> None:
         self.runner.reveal(self.state, self._site, value)
+
+    def timed(self, arithmetic: Arithmetic, operands: Sequence[Pieces[Value]]) -> None:
+        self.runner.code.time(self.state, Site(self._site.address, 0, Channel.OPERAND), arithmetic, operands)
 
     def decide(self, condition: Value) -> bool:
         if (known := self.constant(condition)) is not None:
@@ -163,6 +192,72 @@ class MachineHost:
     def supply(self, bits: int, name: str, *, secret: bool = False) -> Value:
         return self.runner.code.supply(self.state, bits, name, self._site.address, secret=secret)
 
+    def choice(self, bits: int, name: str) -> Value:
+        domain, named = self.values.domain, inputs.field(inputs.SUPPLIED, 4 * self.origin, 1)
+        shape = domain.anything(bits, 0, named, named if bits == domain.word_bits else 0)
+        return Choice(shape, domain.new_support(), name, self._next_choice())
+
+    def choose_among(self, name: str, options: Sequence[int]) -> int:
+        chosen = options[self._choose(len(options))]
+        self._record(name, 1 if max(options) == 1 else self.arch.bits, chosen)
+        return chosen
+
+    def fails(self, name: str) -> bool:
+        may_fail = not self.transient and self.state.call_number == self.runner.subject.entry.checked_call
+        failed = bool(self.choose_among(name, (0, 1) if may_fail else (0,)))
+        if failed:
+            self.state.failed = self.state.failed or self.origin
+        return failed
+
+    def secret_bits(self, value: Value, bits: int) -> Value:
+        mask = self.state.facts.shape(value, bits).secret
+        if self.values.exact:
+            self._record("", bits, mask)
+            return mask
+        # The solver may find fewer secret bits than the screen does.
+        return self.apply(operations.binary("and", bits), self.choice(bits, ""), mask)
+
+    def overwrite(self, name: str, address: Value, length: Value | None) -> None:
+        exposure = self._exposure()
+        if not self.transient and exposure.is_lost(address):
+            raise Stop(Cause.LIMIT, f"{name} writes through a pointer whose object is not known")
+        spans = list(filter(exposure.is_writable, exposure.spans(address, length)))
+        self._lay_over(name, spans, exposure, partly=length is None)
+
+    def expose_arguments(self, name: str) -> tuple[Sequence[int], Sequence[Value]]:
+        word, exposure = self.arch.word, self._exposure()
+        site = Site(self.origin, 0, Channel.LOAD, word, 0, True)
+        passed = passed_values(self.runner.accesses, self.values, name, site)
+        if exposure.reaches_secret(passed):
+            message = f"a secret may reach {name}, which has no body and no summary"
+            raise Stop(Cause.SECRET_ESCAPES, message, hint="--load its library, or give it a summary")
+        spans, functions = exposure.exposed(passed)
+        self._lay_over(name, spans, exposure, partly=True)
+        pointers = [each.value for each in passed if self.shape(each.value).anchors]
+        return () if self.transient else functions, list(dict.fromkeys(pointers))
+
+    def may_reach_secret(self, value: Value) -> bool:
+        return self._exposure().reaches_secret([Passed(value)])
+
+    def refuse_secret(self, value: Value, name: str) -> None:
+        if self.may_reach_secret(value):
+            message = f"a secret may reach {name}, whose summary does not say what it does with one"
+            raise Stop(Cause.SECRET_ESCAPES, message, hint="give it a summary of your own")
+
+    def variable_name(self, address: Value) -> str:
+        if (at := self.constant(address)) is None:
+            return ""
+        named = self.image.object_at(at) or self.runner.subject.bounds.types.variable_at(
+            self.state, self.origin, at
+        )
+        return named.name if named else ""
+
+    def note_assumption(self, text: str) -> None:
+        self.runner.stage.assumed(self.state, text)
+
+    def transfer(self, target: Value, *, returns_to: int | None = None) -> NoReturn:
+        raise Transfer(target, returns_to)
+
     def declassify(self, value: Value, bits: int) -> Value:
         domain, shape = self.values.domain, self.state.facts.shape(value, bits)
         if not shape.secret:
@@ -172,10 +267,10 @@ class MachineHost:
         self._require(self.apply(operations.compare("eq", bits), value, agreed), 1)
         return agreed
 
-    def allocate(self, size: Value) -> Value:
+    def allocate(self, size: Value, alignment: int = ABI_ALIGNMENT) -> Value:
         layout = self.arch.layout
         slot = MOST_BUFFERS + len(self.state.allocations)
-        start = layout.allocation(slot) + self.runner.subject.entry.placement.offset(slot)
+        start = self.runner.subject.observer.movables.allocate(slot, alignment)
         known = self.constant(size)
         if start + layout.heap_slot > layout.heap_end or (known or 0) > layout.heap_slot:
             raise Stop(Cause.LIMIT, "the emulated heap has no room for this allocation")
@@ -220,6 +315,28 @@ class MachineHost:
     def halt(self) -> NoReturn:
         self.runner.finish(self.state)
         raise PathEnd
+
+    def _exposure(self) -> Exposure:
+        return Exposure(self.runner.subject, self.values, self.state, self.origin)
+
+    def _lay_over(self, name: str, spans: list[Span], exposure: Exposure, *, partly: bool) -> None:
+        space = Overwrite(self._next_choice(), name)
+        if spans:
+            layer = Overwritten(space, spans, partly=partly)
+            layer.lay_over(
+                self.values, self.state.memory, exposure.is_kept if partly else lambda *cell: False
+            )
+
+    def _next_choice(self) -> int:
+        self.state.chosen += 1
+        return self.state.chosen - 1
+
+    def _record(self, name: str, bits: int, value: int) -> None:
+        """The next choice has that value. A witness takes zero for one that nothing constrains."""
+        if value and self.values.exact:
+            self._require(self.apply(operations.compare("eq", bits), self.choice(bits, name), value), 1)
+        else:
+            self._next_choice()
 
     def _choose(self, ways: int) -> int:
         self.runner.subject.clock.spend(1)

@@ -78,7 +78,7 @@ type SmearKey = tuple[frozenset[int], int, int]
 
 
 class Layer(Protocol):
-    """Bytes laid over the initial memory, beneath every cell. Only the solver makes these."""
+    """Bytes laid over the initial memory, beneath every cell."""
 
     def over(self, values: Values, old: Value, size: int, address: Value, reach: Reach) -> Value: ...
 
@@ -96,7 +96,7 @@ class Memory:
     ) -> None:
         self.initial = initial
         self.fixed = fixed
-        # Copies share these two, so they are replaced, never changed.
+        # Copies share these, so they are replaced, never changed.
         self.groups = groups
         self.smears = smears
         self.layers = layers
@@ -202,16 +202,12 @@ class Memory:
             reach, shape = old.reach.hull(reach), domain.join(old.value, shape)
         self.smears = {**self.smears, key: Smear(reach, shape)}
 
-    def stored_in(self, reach: Reach) -> Iterator[tuple[int, Value]]:
-        """(size, value) for all that may have been stored in reach."""
-        if reach.flat:
-            yield from (cell for _, cell in self.fixed.overlapping(reach.low, reach.high))
+    def stored_at_varying(self, reach: Reach) -> Iterator[Value]:
+        """All that may have been stored in reach through an address that is no constant."""
         for group in self.groups.values():
             if group.reach.meets(reach):
-                yield from (cell for _, cell in group.cells.items())
-        for (_, _, size), smear in self.smears.items():
-            if smear.reach.meets(reach):
-                yield size, smear.value
+                yield from (value for _, (_, value) in group.cells.items())
+        yield from (smear.value for smear in self.smears.values() if smear.reach.meets(reach))
 
     def _after_stores(
         self, values: Values, value: Value, size: int, address: Value, reach: Reach, base: Term | None

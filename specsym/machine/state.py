@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from specsym.arch.x86.guards import is_poisoned
 from specsym.core.settings import Variant
 from specsym.machine.facts import Facts
 from specsym.machine.memory import Memory
@@ -37,9 +38,11 @@ class State:
     __slots__ = (
         "allocations",
         "call_number",
+        "chosen",
         "depth",
         "entered_from",
         "facts",
+        "failed",
         "frames",
         "last_stack",
         "memory",
@@ -68,6 +71,10 @@ class State:
         """The size of each heap object."""
         self.supplied = 0
         """Values taken from outside so far."""
+        self.chosen = 0
+        """Choices that outside code has made so far."""
+        self.failed = 0
+        """The first call that failed to give a pointer, or 0. Such paths are not joined with the others."""
         self.entered_from = 0
         """The last call or jump outside a stub. A summary's work is put down to it."""
         self.source: Misprediction | None = None
@@ -90,6 +97,8 @@ class State:
         twin.call_number = self.call_number
         twin.allocations = self.allocations
         twin.supplied = self.supplied
+        twin.chosen = self.chosen
+        twin.failed = self.failed
         twin.entered_from = self.entered_from
         twin.source = self.source
         twin.depth = self.depth
@@ -101,7 +110,11 @@ class State:
 
     @property
     def place(self) -> Place:
-        return (self.call_number, *[frame[0] - 1 for frame in self.frames], self.pc)
+        place = (self.call_number, self.failed, *[frame[0] - 1 for frame in self.frames], self.pc)
+        if not self.last_stack:
+            return place
+        # A poisoned pointer joined with a valid one would be neither, so such states stay apart.
+        return (*place, 0, *[slot for slot, value in enumerate(self.registers) if is_poisoned(value)])
 
     @property
     def caller(self) -> int:

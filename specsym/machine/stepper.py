@@ -8,9 +8,10 @@ from specsym.arch.ir import Flow, Instruction
 from specsym.core.findings import Channel
 from specsym.core.stops import Cause, Stop
 from specsym.machine.access import Accesses
+from specsym.machine.armed_edges import ArmedEdges
 from specsym.machine.blocks import Site
 from specsym.machine.code import Code
-from specsym.machine.host import MachineHost, Runner
+from specsym.machine.host import MachineHost, Runner, Transfer
 from specsym.machine.repeat import run_repeat
 from specsym.machine.shapes import NOTHING
 from specsym.machine.stage import Stage, Subject
@@ -36,6 +37,7 @@ class Stepper(Runner):
         self._window = subject.model.window
         self._checked_call = subject.entry.checked_call
         self.code = Code(subject, values, self.accesses)
+        self._armed = ArmedEdges(self)
 
     def report_to(self, stage: Stage) -> None:
         self.stage = self.accesses.stage = stage
@@ -115,6 +117,8 @@ class Stepper(Runner):
             successors = self._flow(state, last, site, target, condition, compared)
         for successor in successors if transient else ():
             successor.depth += length
+        if last.flow is Flow.BRANCH:
+            return self._armed.followed(last, condition, successors, transient=transient)
         return successors
 
     def _note_poison(self, state: State, old_pointer: Value) -> None:
@@ -124,6 +128,10 @@ class Stepper(Runner):
         )
         if old < self._arch.layout.stack_end <= new:
             state.last_stack = old
+
+    def _is_poisoned(self, state: State) -> bool:
+        stack_pointer = state.facts.shape(state.registers[self._stack_slot], self._arch.bits)
+        return stack_pointer.low >= self._arch.layout.stack_end
 
     def _flow(
         self,
@@ -141,7 +149,7 @@ class Stepper(Runner):
             return self._return(state, last, site, target)
         # A call to the next instruction only fetches the program counter.
         if flow is Flow.CALL and target != state.pc:
-            self._push_frame(state)
+            self._push_frame(state, state.pc)
         if flow in (Flow.CALL, Flow.JUMP):
             return self._jump(state, last, site, target, ())
         if flow is Flow.REPEAT:
@@ -155,8 +163,10 @@ class Stepper(Runner):
             self.finish(state)
             return []
         if flow is Flow.SYSTEM_CALL:
-            message = f"a system call or a return from one (`{last.text}`)"
-            raise Stop(Cause.SYSTEM_CALL, message, last.address, "give its wrapper a summary")
+            state.entered_from = last.address
+            return self._forking(
+                state, last.address, site, lambda host: self.subject.routines.system_call(host, last)
+            )
         if flow is Flow.UNSUPPORTED:
             raise Stop(Cause.UNSUPPORTED_INSTRUCTION, f"`{last.text}` is not supported", last.address)
         return [state]
@@ -231,6 +241,10 @@ class Stepper(Runner):
             successors.append(right)
             if state.source is None:
                 successors += self._mispredicted(right, predictions)
+        if instruction is not None and instruction.flow is Flow.CALL:
+            for each in successors:  # Running on past a call enters no function.
+                if each.source is not None and each.frames and each.pc == each.caller:
+                    each.frames = each.frames[:-1]
         return successors
 
     def _resolved(self, state: State, site: Site, target: Value, likely: Iterable[int]) -> list[State]:
@@ -260,12 +274,12 @@ class Stepper(Runner):
             )
         return successors
 
-    def _push_frame(self, state: State) -> None:
+    def _push_frame(self, state: State, return_address: int) -> None:
         if len(state.frames) >= _DEEPEST_CALL:
             raise Stop(Cause.LIMIT, f"calls nest more than {_DEEPEST_CALL} deep", state.entered_from)
         stack_pointer = constant(state.registers[self._stack_slot])
         top = 0 if stack_pointer is None else stack_pointer + self._arch.convention.stack_arguments
-        state.frames += (Frame(state.pc, top),)
+        state.frames += (Frame(return_address, top),)
         self._anchor_stack(state)
 
     def _anchor_stack(self, state: State) -> None:
@@ -279,6 +293,8 @@ class Stepper(Runner):
     ) -> list[State]:
         """Thunks call and return out of step, so the stack pointer says which frames end."""
         stack_pointer = constant(state.registers[self._stack_slot])
+        if state.last_stack and self._is_poisoned(state):
+            target = NOTHING  # Its load faults, so the return goes where it was predicted to.
         frames, caller = state.frames, state.caller
         top = self.subject.entry.calls[state.call_number].top
         by_stack = self._arch.convention.link is None and all(frame.top for frame in frames)
@@ -287,8 +303,11 @@ class Stepper(Runner):
             leaves = stack_pointer == top
         else:
             state.frames, leaves = frames[:-1], not frames
-        address = constant(target)
-        if address == self._arch.layout.return_address or (leaves and (address is None or state.source)):
+        address, outside = constant(target), self._arch.layout.return_address
+        if leaves and state.source and address != outside and target is not NOTHING and stack_pointer == top:
+            # A mispredicted store has reached the return address.
+            return self._jump(state, instruction, site, target, (outside,))
+        if address == outside or (leaves and (address is None or state.source)):
             if state.source is None:
                 self.reveal(state, site, target)
             return self._leave(state, instruction)
@@ -324,11 +343,26 @@ class Stepper(Runner):
         self.stage.entered(state, None)
         called, site = state.pc, Site(state.entered_from or state.pc, 0, Channel.BRANCH)
         successors = []
-        for after in self._forking(state, called, site, routine):
-            successors += [after] if after.pc != called else self._return_from_routine(after, site)
+        for host, transfer in self._runs(state, called, site, routine):
+            after, at = host.state, Site(host.origin, 0, Channel.BRANCH)
+            if transfer:
+                successors += self._transfer(after, at, transfer)
+            else:
+                successors += [after] if after.pc != called else self._return_from_routine(after, at)
         for successor in successors if state.source is not None else ():
             successor.depth += 1
         return successors
+
+    def _transfer(self, state: State, site: Site, transfer: Transfer) -> list[State]:
+        self.accesses.attach(state)
+        if transfer.returns_to is not None:
+            self._push_frame(state, transfer.returns_to)
+        elif (stack_pointer := constant(state.registers[self._stack_slot])) is not None:
+            state.frames = tuple(
+                frame for frame in state.frames if not frame.top or frame.top > stack_pointer
+            )
+            self._anchor_stack(state)
+        return self._jump(state, None, site, transfer.target, ())
 
     def _return_from_routine(self, state: State, site: Site) -> list[State]:
         convention, word = self._arch.convention, self._arch.word
@@ -345,19 +379,26 @@ class Stepper(Runner):
     def _forking(
         self, state: State, start: int, site: Site, routine: Callable[[MachineHost], None]
     ) -> list[State]:
+        return [host.state for host, _ in self._runs(state, start, site, routine)]
+
+    def _runs(
+        self, state: State, start: int, site: Site, routine: Callable[[MachineHost], None]
+    ) -> list[tuple[MachineHost, Transfer | None]]:
         """Run the Python code that stands for `start`, once for each way that its decisions can go."""
-        results = []
+        results: list[tuple[MachineHost, Transfer | None]] = []
         scripts: list[tuple[int, ...]] = [()]
         while scripts:
             host = MachineHost(self, state.copy(), site, scripts.pop())
             self.accesses.attach(host.state)
             try:
                 routine(host)
-                results += [] if host.faults else [host.state]
+                results += [] if host.faults else [(host, None)]
+            except Transfer as transfer:
+                results.append((host, transfer))
             except PathEnd:
                 pass
             except Stop as stop:
-                stop.address = stop.address or site.address
+                stop.address = stop.address or host.origin
                 before = state.copy()
                 before.pc, before.facts = start, host.state.facts
                 if stop.cause is not Cause.LOOP_BOUND or self.stage.matters(before):

@@ -16,6 +16,7 @@ type _Overwritten = list[tuple[int, bytes]]
 class _Checkpoint:
     stores: deque[_Overwritten]
     supplied: int
+    choices: int
 
 
 class Bus:
@@ -41,6 +42,10 @@ class Bus:
         self._supplies = {supplied.index: supplied.value for supplied in run.supplied}
         self.supplied = 0
         """Values taken from outside so far."""
+        self._chosen = {choice.index: choice.value for choice in run.choices}
+        self._writes = run.writes
+        self.choices = 0
+        """Choices that outside code has made so far."""
         self._secrets: dict[int, dict[int, int]] = {}
         for entry in run.out_of_bounds:
             found = self._secrets.setdefault(entry.instruction, {})
@@ -50,7 +55,7 @@ class Bus:
 
     def speculate(self) -> _Checkpoint:
         self._undo = {}
-        return _Checkpoint(self.stores.copy(), self.supplied)
+        return _Checkpoint(self.stores.copy(), self.supplied, self.choices)
 
     def squash(self, checkpoint: _Checkpoint) -> None:
         assert self._undo is not None
@@ -58,7 +63,7 @@ class Bus:
         for address, byte in self._undo.items():
             self.memory.write(address, bytes([byte]))
         self._undo, self.caller, self.bypassed = None, None, 0
-        self.stores, self.supplied = checkpoint.stores, checkpoint.supplied
+        self.stores, self.supplied, self.choices = checkpoint.stores, checkpoint.supplied, checkpoint.choices
 
     def settle(self) -> None:
         while self.patches:
@@ -102,6 +107,15 @@ class Bus:
     def environment(self, bits: int, /) -> int:
         self.supplied += 1
         return self._supplies.get(self.supplied - 1, 0) & ((1 << bits) - 1)
+
+    def choice(self, bits: int) -> int:
+        self.choices += 1
+        return self._chosen.get(self.choices - 1, 0) & ((1 << bits) - 1)
+
+    def outside_writes(self) -> list[tuple[int, bytes]]:
+        """The (address, bytes) that the next choice stores."""
+        self.choices += 1
+        return [(each.address, decode(each.data)) for each in self._writes if each.choice == self.choices - 1]
 
     def note(self, kind: Kind, value: int) -> None:
         self.events.append((self.site, kind, value, 0))

@@ -1,14 +1,20 @@
 """What lies at each address that a run reaches."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
-from specsym.arch.ir import Environment, Flow, Instruction, Load, Touch
+from specsym.arch.ir import Arithmetic, Environment, Flow, Instruction, Load, Touch
 from specsym.binary.image import Image
+from specsym.core.observations import Observations
 from specsym.core.settings import Model, Variant
-from specsym.core.witness import Prediction
-from specsym.summaries.call import Call, Summary, host_of, preserves_registers, return_anything
+from specsym.core.witness import Prediction, Witness
+from specsym.replay.errors import Failure
+from specsym.summaries.call import Summary
+from specsym.summaries.callbacks import resume_address
 from specsym.summaries.library import Library
 from specsym.summaries.sites import is_stub
+from specsym.summaries.unknown import unknown_function
+from specsym.summaries.valgrind import request_sites
 
 _ENDS_PROGRAM = (Flow.TRAP, Flow.SYSTEM_CALL, Flow.UNSUPPORTED)
 
@@ -27,25 +33,38 @@ class Site:
     external: bool
     """It has an effect that only the lifter describes."""
     stub: bool
+    timed: Arithmetic | None
+    """Arithmetic whose operands the model observes."""
+
+
+class Role(Enum):
+    FUNCTION = auto()
+    IFUNC = auto()
+    """Its choice is supplied."""
+    RESUME = auto()
+    """A callback returns to the summary that called it."""
+    REQUEST = auto()
+    """To valgrind."""
 
 
 @dataclass(frozen=True)
 class Outside:
-    """A function whose body is not run. With no summary, it is an ifunc whose choice is supplied."""
+    """Code that is modelled, not run."""
 
-    summary: Summary | None
-
-
-@preserves_registers
-def _unknown_function(call: Call) -> None:
-    return_anything(host_of(call), "")
+    role: Role
+    summary: Summary | None = None
 
 
 class Code:
-    def __init__(self, image: Image, model: Model, library: Library) -> None:
+    """`witness` says what was modelled when it was found."""
+
+    def __init__(self, image: Image, model: Model, library: Library, witness: Witness | None = None) -> None:
         self._image = image
         self._model = model
         self._library = library
+        self._unsummarised = witness.unsummarised if witness else ()
+        self._requests = request_sites(image) if witness is None or witness.client_requests else frozenset()
+        self._timed_kinds = Observations.of(model).timed
         self.sites: dict[int, Site] = {}
         self._others: dict[int, Outside | None] = {}
 
@@ -61,16 +80,32 @@ class Code:
             self._others[address] = found
         return self._others[address]
 
+    def summary_at(self, address: int) -> Summary:
+        found = self.at(address)
+        if not isinstance(found, Outside) or found.summary is None:
+            raise Failure(f"returns from a callback to {address:#x}, which has no summary")
+        return found.summary
+
     def _find(self, address: int) -> Site | Outside | None:
-        image = self._image
+        image, imported = self._image, self._image.import_at(address)
+        if imported and imported.name in self._unsummarised:
+            return Outside(Role.FUNCTION, unknown_function(imported.name))
         if summarised := self._library.at(address):
-            return Outside(summarised[1])
-        if imported := image.import_at(address):
-            return Outside(_unknown_function if imported.resolver is None else None)
+            return Outside(Role.FUNCTION, summarised[1])
+        if imported:
+            return (
+                Outside(Role.IFUNC)
+                if imported.resolver
+                else Outside(Role.FUNCTION, unknown_function(imported.name))
+            )
+        if address == resume_address(image.arch):
+            return Outside(Role.RESUME)
+        if address in self._requests:
+            return Outside(Role.REQUEST)
         instruction = image.instruction(address)
         if instruction is None:
             return None
-        flow = instruction.flow
+        flow, timed = instruction.flow, instruction.timed
         barrier = flow is Flow.BARRIER or (flow is Flow.MEMORY_FENCE and self._model.mfence_is_barrier)
         drains = barrier or flow is Flow.STORE_BARRIER
         return Site(
@@ -84,6 +119,7 @@ class Code:
             returns=flow is Flow.RETURN,
             external=any(isinstance(effect, Touch | Environment) for effect in instruction.effects),
             stub=is_stub(image, address),
+            timed=timed.arithmetic if timed and timed.arithmetic.kind in self._timed_kinds else None,
         )
 
 
@@ -98,7 +134,8 @@ def can_mispredict(instruction: Instruction, prediction: Prediction, model: Mode
         case Variant.BTB:
             return flow in (Flow.JUMP, Flow.CALL) and instruction.is_indirect
         case Variant.SLS:
-            runs_on = flow is Flow.RETURN or (flow is Flow.JUMP and instruction.is_indirect)
+            jumps = flow is Flow.JUMP or instruction.text.startswith("blr")
+            runs_on = flow is Flow.RETURN or (jumps and instruction.is_indirect)
             return runs_on and prediction.target == following
         case Variant.STL:
             effects = instruction.repeat.body.effects if instruction.repeat else instruction.effects

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from specsym.arch.ir import Flow
@@ -13,14 +13,16 @@ from specsym.core.settings import EXIT, OBSERVE_CALL, Model, Variant
 from specsym.core.stops import Cause, Stop
 from specsym.core.witness import EntryCall, Prediction, Run, Window
 from specsym.replay.bus import Bus
-from specsym.replay.code import Code, Outside, Site
+from specsym.replay.code import Code, Outside, Role, Site
 from specsym.replay.cpu import Cpu
 from specsym.replay.errors import Failure, Halt, Rejected
-from specsym.replay.host import ConcreteHost
+from specsym.replay.host import ConcreteHost, Transfer
 from specsym.replay.memory import Memory
 from specsym.replay.setups import AfterSetUp, SetUps
 from specsym.replay.trace import Excursion, Kind, Trace
+from specsym.summaries import callbacks, valgrind
 from specsym.summaries.call import run_summary
+from specsym.summaries.kernel_entry import enter_kernel
 
 _SLICE = 4096
 """Instructions, or rounds of a `rep`, between two looks at the clock."""
@@ -64,6 +66,7 @@ class Execution:
             lambda: self._arrive(OBSERVE_CALL),
             plan.placement,
         )
+        self._host.alignments = self.trace.alignments
         self._watched: frozenset[int] = frozenset()
         """Addresses at which the driver takes over, because they are counted or observed."""
         self._occurrences: Counter[int] = Counter()
@@ -94,11 +97,24 @@ class Execution:
         self._arrive(EXIT)
 
     def _set_up(self, calls: list[EntryCall]) -> None:
-        key = (self._cpu.name, tuple(calls), self._run.supplied, frozenset(self.memory.given))
+        run, bus, host = self._run, self._bus, self._host
+        key = (
+            self._cpu.name,
+            tuple(calls),
+            run.supplied,
+            run.choices,
+            run.writes,
+            frozenset(self.memory.given),
+        )
         if after := self._plan.set_ups.get(key):
             for base, data in after.chunks.items():
                 self.memory.write(base, data)
-            self._bus.supplied, self._host.allocations = after.supplied, after.allocations.copy()
+            bus.supplied, bus.choices, host.allocations = (
+                after.supplied,
+                after.choices,
+                after.allocations.copy(),
+            )
+            host.alignments |= after.alignments
             return
         for call in calls:
             try:
@@ -111,7 +127,9 @@ class Execution:
                 raise
         self.trace.events.clear()
         self.trace.arrivals.clear()
-        after = AfterSetUp(self.memory.contents(), self._bus.supplied, self._host.allocations.copy())
+        after = AfterSetUp(
+            self.memory.contents(), bus.supplied, bus.choices, host.allocations.copy(), host.alignments.copy()
+        )
         self._plan.set_ups.keep(key, after)
 
     def _call(
@@ -159,7 +177,7 @@ class Execution:
         """Run what is at the address, and then as many plain instructions as remain."""
         site = self._plan.code.at(address)
         if isinstance(site, Outside):
-            return self._call_outside(site)
+            return self._call_outside(site, address)
         transient = self._excursion is not None
         if site is None:
             raise Halt if transient else Failure(f"jumps to {address:#x}, which is not code")
@@ -170,7 +188,11 @@ class Execution:
             transient and (site.barrier or flow in (Flow.SYSTEM_CALL, Flow.UNSUPPORTED))
         ):
             raise Halt
-        if flow in (Flow.SYSTEM_CALL, Flow.UNSUPPORTED):
+        if flow is Flow.SYSTEM_CALL:
+            with self._modelled(address):
+                enter_kernel(self._host, site.instruction)
+            return address + site.instruction.size
+        if flow is Flow.UNSUPPORTED:
             raise Failure(f"reaches `{site.instruction.text}`, which cannot be emulated")
         if site.drains_stores:
             self._bus.stores.clear()
@@ -231,18 +253,43 @@ class Execution:
         if self._excursion is not None:
             self._bus.caller = caller.to_bytes(self._arch.word, "little")
 
-    def _call_outside(self, outside: Outside) -> int:
-        bus, host, arch = self._bus, self._host, self._arch
+    @contextmanager
+    def _modelled(self, origin: int) -> Iterator[None]:
+        """Python code stands for one instruction."""
         self._remaining -= 1
-        bus.site, bus.joins = self._origin, False
-        if outside.summary is None:
-            return bus.environment(arch.bits)
+        self._bus.site, self._bus.joins = origin, False
         try:
-            run_summary(outside.summary, host)
+            yield
         except Stop as stop:
             if stop.cause is Cause.TIMEOUT:
                 raise
             raise Failure(f"stops: {stop.message}") from stop
+        finally:
+            self._origin = self._bus.site
+
+    def _call_outside(self, outside: Outside, address: int) -> int:
+        host, arch, resumed = self._host, self._arch, None
+        if outside.role is Role.REQUEST:
+            if self._excursion is not None:
+                self._excursion.steps.append((address, len(self._bus.events)))
+            with self._modelled(address):
+                return valgrind.run_request(host)
+        try:
+            with self._modelled(self._origin):
+                if outside.role is Role.IFUNC:
+                    return self._bus.environment(arch.bits)
+                host.routine = address
+                if outside.role is Role.RESUME:
+                    resumed = callbacks.resume(host)
+                run_summary(self._plan.code.summary_at(host.routine), host, resumed)
+        except Transfer as transfer:
+            self._callers = [] if transfer.returns_to is None else [*self._callers, transfer.returns_to]
+            self._bus.note(Kind.BRANCH, transfer.target)
+            return transfer.target
+        return self._return_from_summary()
+
+    def _return_from_summary(self) -> int:
+        bus, host, arch = self._bus, self._host, self._arch
         self._leave_function()
         if arch.convention.link is not None:
             target = host.get(arch.convention.link)

@@ -1,19 +1,29 @@
 """Runs summaries on concrete values."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
 from specsym.arch.base import Arch
+from specsym.arch.ir import Arithmetic, Pieces
 from specsym.arch.operations import Operation
-from specsym.core.placement import Placement
+from specsym.core.placement import ABI_ALIGNMENT, Placement
 from specsym.replay.bus import Bus
 from specsym.replay.cpu import Cpu
 from specsym.replay.errors import Failure, Halt
+from specsym.replay.operands import operand_event
 from specsym.replay.trace import Kind
 
 FIRST_ALLOCATION = 256
 """Declared buffers take the lower numbers."""
 _STEPS_BETWEEN_CHECKS = 4096
+
+
+class Transfer(Exception):
+    """A summary goes on in the program's code, in place of returning."""
+
+    def __init__(self, target: int, returns_to: int | None) -> None:
+        self.target = target
+        self.returns_to = returns_to
 
 
 class ConcreteHost:
@@ -27,14 +37,26 @@ class ConcreteHost:
         placement: Placement,
     ) -> None:
         self.arch = arch
+        self.image = bus.memory.image
+        self.routine = 0
         self.transient = False
         self.allocations: dict[int, int] = {}
         """The size of each heap object, by address."""
+        self.alignments: dict[int, int] = {}
+        """What each allocation asked for, by its slot."""
         self._cpu = cpu
         self._bus = bus
         self._check_limits = check_limits
         self._arrive = arrive
         self._placement = placement
+
+    @property
+    def origin(self) -> int:
+        return self._bus.site
+
+    @origin.setter
+    def origin(self, address: int) -> None:
+        self._bus.site = address
 
     def apply(self, operation: Operation, *operands: int) -> int:
         return operation.compute(*operands)
@@ -60,6 +82,9 @@ class ConcreteHost:
     def observe(self, value: int) -> None:
         self._bus.note(Kind.REVEAL, value)
 
+    def timed(self, arithmetic: Arithmetic, operands: Sequence[Pieces[int]]) -> None:
+        self._bus.note(*operand_event(arithmetic, operands))
+
     def decide(self, condition: int) -> bool:
         self.observe(condition)
         return bool(condition)
@@ -78,6 +103,44 @@ class ConcreteHost:
     def supply(self, bits: int, name: str, *, secret: bool = False) -> int:
         return self._bus.environment(bits)
 
+    def choice(self, bits: int, name: str) -> int:
+        return self._bus.choice(bits)
+
+    def choose_among(self, name: str, options: Sequence[int]) -> int:
+        return self._bus.choice(self.arch.bits)
+
+    def fails(self, name: str) -> bool:
+        return bool(self._bus.choice(1))
+
+    def secret_bits(self, value: int, bits: int) -> int:
+        return self._bus.choice(bits)
+
+    def overwrite(self, name: str, address: int, length: int | None) -> None:
+        for start, data in self._bus.outside_writes():
+            if start < address or (length is not None and start + len(data) > address + length):
+                raise Failure(f"has {name} write to {start:#x}, outside its buffer")
+            self._write(start, data)
+
+    def expose_arguments(self, name: str) -> tuple[Sequence[int], Sequence[int]]:
+        for start, data in self._bus.outside_writes():
+            self._write(start, data)
+        return (), ()
+
+    def may_reach_secret(self, value: int) -> bool:
+        return True
+
+    def refuse_secret(self, value: int, name: str) -> None:
+        pass
+
+    def variable_name(self, address: int) -> str:
+        return ""
+
+    def note_assumption(self, text: str) -> None:
+        pass
+
+    def transfer(self, target: int, *, returns_to: int | None = None) -> NoReturn:
+        raise Transfer(target, returns_to)
+
     def declassify(self, value: int, bits: int) -> int:
         self._bus.note(Kind.DECLASSIFY, value)
         return value
@@ -88,12 +151,13 @@ class ConcreteHost:
     def poke(self, address: int, size: int, value: int) -> None:
         self._bus.poke(address, size, value)
 
-    def allocate(self, size: int) -> int:
+    def allocate(self, size: int, alignment: int = ABI_ALIGNMENT) -> int:
         slot = FIRST_ALLOCATION + len(self.allocations)
-        address = self.arch.layout.allocation(slot) + self._placement.offset(slot)
+        address = self.arch.layout.allocation(slot) + self._placement.offset(slot) // alignment * alignment
         if address >= self.arch.layout.heap_end:
             raise Failure("makes more allocations than the heap has room for")
         self.allocations[address] = size
+        self.alignments[slot] = alignment
         return address
 
     def allocation_size(self, address: int) -> int:
@@ -116,6 +180,12 @@ class ConcreteHost:
 
     def halt(self) -> NoReturn:
         raise Halt
+
+    def _write(self, address: int, data: bytes) -> None:
+        ends = map(self.image.segment_at, (address, address + len(data) - 1))
+        if any(segment and not segment.writable for segment in ends):
+            raise Failure(f"has outside code write to {address:#x}, which is read-only")
+        self._bus.poke(address, len(data), int.from_bytes(data, "little"))
 
     def _count(self, limit: int) -> Iterator[int]:
         for index in range(limit):

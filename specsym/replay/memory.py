@@ -19,7 +19,7 @@ def decode(data: str) -> bytes:
 
 class Memory:
     def __init__(self, image: Image, run: Run) -> None:
-        self._image = image
+        self.image = image
         self._mask = (1 << image.arch.bits) - 1
         self._chunks: dict[int, bytearray] = {}
         layout = image.arch.layout
@@ -58,7 +58,7 @@ class Memory:
             if len(self._chunks) >= _MOST_CHUNKS:
                 raise Failure(f"the run uses more than {_MOST_CHUNKS * CHUNK >> 20} MiB of memory")
             chunk = self._chunks[base] = bytearray(CHUNK)
-            for segment in self._image.segments:
+            for segment in self.image.segments:
                 low, high = max(base, segment.start), min(base + CHUNK, segment.end)
                 if low < high:
                     chunk[low - base : high - base] = segment.data[

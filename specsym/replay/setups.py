@@ -8,7 +8,9 @@ _MOST_KEPT: Final = 64
 class AfterSetUp(NamedTuple):
     chunks: dict[int, bytes]
     supplied: int
+    choices: int
     allocations: dict[int, int]
+    alignments: dict[int, int]
 
 
 class SetUps:

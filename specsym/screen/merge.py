@@ -7,6 +7,7 @@ from typing import Final
 from specsym.machine.cells import Cells
 from specsym.machine.facts import Facts
 from specsym.machine.memory import Group, Memory, Smear, reach_of
+from specsym.machine.overwriting import Overwritten
 from specsym.machine.shapes import NOTHING, Shape
 from specsym.machine.state import State
 from specsym.machine.terms import Content, Merged, Term, Unknown, Value, constant
@@ -27,9 +28,7 @@ class Union:
 
     def add(self, state: State) -> None:
         latest = self._latest
-        same_memory = (
-            latest.memory.groups is state.memory.groups and latest.memory.smears is state.memory.smears
-        )
+        same_memory = _share_stores(latest.memory, state.memory)
         # A cell's shape may rest on the path's facts.
         covered = latest if same_memory and latest.facts is state.facts and state.source else None
         self.state, self._latest = Merge(self._values, self.state, state, covered=covered).result, state
@@ -67,6 +66,7 @@ class Merge:
         result.last_stack = max(old.last_stack, new.last_stack)
         self.grew |= result.last_stack != old.last_stack
         result.supplied = max(old.supplied, new.supplied)
+        result.chosen = max(old.chosen, new.chosen)
         result.facts = self._facts()
         registers = old.memory.initial.image.arch.registers
         for slot in compress(count(), map(ne, old.registers, new.registers)):
@@ -78,7 +78,7 @@ class Merge:
         if old.pending is not new.pending:
             result.pending = self._pending()
         self._fixed_cells(result.memory.fixed)
-        if old.memory.groups is not new.memory.groups or old.memory.smears is not new.memory.smears:
+        if not _share_stores(old.memory, new.memory):
             self._groups_and_smears(result.memory)
 
     def _value(self, a: Value, b: Value, bits: int) -> Value:
@@ -191,6 +191,7 @@ class Merge:
                 self.grew |= first is not None
                 self._smear(dropped, self._old if first else self._new, base, group)
         result.groups = groups
+        self._layers(result, dropped)
         result.smears = dict(old.smears)
         for key, smear in dropped.smears.items():
             before = old.smears.get(key)
@@ -205,6 +206,17 @@ class Merge:
             result.smears[key] = Smear(
                 reach, self._shape(before.value, smear.value) if before else smear.value
             )
+
+    def _layers(self, result: Memory, dropped: Memory) -> None:
+        """What a call wrote on only one of the paths may have been written."""
+        old, new = self._old.memory.layers, self._new.memory.layers
+        if old is not new:
+            result.layers = tuple(layer for layer in old if layer in new)
+            self.grew |= len(result.layers) < len(old)
+            for layer in (*old, *new):
+                if layer not in result.layers:
+                    assert isinstance(layer, Overwritten)
+                    layer.smear(self._values, dropped)
 
     def _group(self, base: Term, first: Group | None, second: Group | None) -> Group:
         """A cell that only one state has is merged with what the other would read there."""
@@ -234,6 +246,11 @@ class Merge:
             where = self._domain.shape(values.offset(base, offset), self._domain.word_bits)
             reach = group.reach._replace(alignment=min(group.reach.alignment, where.alignment))
             into.smear(values, reach, where, size, value)
+
+
+def _share_stores(a: Memory, b: Memory) -> bool:
+    """Those at varying addresses, that is."""
+    return a.groups is b.groups and a.smears is b.smears and a.layers is b.layers
 
 
 def _choices(a: Value, b: Value) -> frozenset[int] | None:

@@ -18,6 +18,7 @@ from specsym.machine.initial import Kind
 from specsym.machine.shapes import NOTHING
 from specsym.machine.stage import Subject
 from specsym.machine.terms import Content, Space, Term, Unknown, Value
+from specsym.solve import outside
 from specsym.solve.assignment import Assignment, Byte, Key, is_secret
 from specsym.solve.trail import Followed, occurrence
 
@@ -107,6 +108,8 @@ class Witnesses:
             tuple(Supplied(index, value) for index, value in sorted(supplied.items()) if value),
             self._out_of_bounds(run),
             self._secret(run),
+            choices=outside.choices(assignment, self._used[run], run),
+            writes=outside.writes(assignment, self._used, run),
         )
 
     def _memory(self, run: int) -> dict[int, int]:
@@ -116,7 +119,7 @@ class Witnesses:
                 data |= {at: 0 for at in range(first, first + size) if not self._initial.is_mapped(at)}
         for side in (0, 1):
             for content in self._used[side]:
-                if isinstance(content, Content) and content.space is not Space.OUTSIDE:
+                if isinstance(content, Content) and content.space in (Space.FLAT, Space.FOREIGN):
                     for key in assignment.bytes_of(content, side):
                         if key.space is Space.FOREIGN or self._initial.kind_at(key.address) is not Kind.FILE:
                             data[key.address] = assignment.get(key, run)
@@ -157,6 +160,9 @@ class Witnesses:
     def _inputs(self) -> tuple[str, ...]:
         assignment, shown = self._assignment, []
         for unknown in self._used[0]:
+            if (told := outside.described(assignment, unknown, self._name)) is not None:
+                shown += told
+                continue
             key = assignment.keys_of(unknown, 0)[0]
             filed = (
                 isinstance(key, Byte)

@@ -1,11 +1,14 @@
 """One call to a summarised function, as the summary sees it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
-from specsym.arch import operations
+from specsym.arch.ir import Arithmetic
 from specsym.arch.operations import Operation
 from specsym.core.errors import UsageError, near_matches
+from specsym.core.placement import ABI_ALIGNMENT
+from specsym.summaries import callbacks, unwinding
+from specsym.summaries.callbacks import Resumed
 from specsym.summaries.host import Host
 from specsym.summaries.word import Value, Word, raw, truth
 
@@ -22,9 +25,11 @@ _PRESERVING = "preserves_registers"
 class Call:
     """The arguments, memory and surroundings of a call. An `int` serves wherever a `Word` does."""
 
-    __slots__ = ("_bits", "_host", "_stacked")
+    __slots__ = ("_bits", "_host", "_stacked", "resumed")
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, resumed: Resumed | None = None) -> None:
+        self.resumed = resumed
+        """Set when a function that `invoke` called has returned."""
         self._host = host
         self._bits = host.arch.bits
         self._stacked: dict[int, Word] = {}
@@ -116,6 +121,13 @@ class Call:
         if isinstance(value, Word) and value.bits > self._bits:
             self._host.observe(raw(value >> self._bits, self._bits))
 
+    def variable_time(self, arithmetic: Arithmetic, *operands: Word | Sequence[Word]) -> None:
+        """The function's duration depends on these. A wide one is several words, the lowest first."""
+        wide = ([operand] if isinstance(operand, Word) else operand for operand in operands)
+        self._host.timed(
+            arithmetic, [[(raw(word, word.bits), word.bits) for word in words] for words in wide]
+        )
+
     def input(self, name: str, size: int | None = None) -> Word:
         """A new value that the attacker chooses: `size` bytes, or a machine word."""
         return self._supply(name, size, secret=False)
@@ -124,9 +136,42 @@ class Call:
         """A new secret: `size` bytes, or a machine word."""
         return self._supply(name, size, secret=True)
 
-    def allocate(self, size: Value) -> Word:
+    def outcome(self, name: str, size: int | None = None) -> Word:
+        """Like `input`, for how the call turns out. Let zero stand for the ordinary outcome."""
+        size = self.word_size if size is None else size
+        _check_size(size)
+        return Word(self._host, self._host.choice(8 * size, name), 8 * size)
+
+    def may(self, name: str) -> bool:
+        """Go on both ways, as the attacker chooses. `name` says what happens: `"qsort compares again"`."""
+        return bool(self._host.choose_among(name, (0, 1)))
+
+    def fails(self, name: str) -> bool:
+        """Like `may`, for a function that fails by returning a null pointer. Set-up calls never fail."""
+        return self._host.fails(name)
+
+    def overwrite(self, name: str, address: Value, length: Value | None = None) -> None:
+        """Store `length` bytes of the attacker's, who learns the address and the length.
+
+        With no length, any of the bytes up to the end of the object may change. A null pointer is skipped.
+        """
+        self.reveal(address)
+        if length is not None:
+            self.reveal(length)
+        count = None if length is None else raw(length, self._bits)
+        self._host.overwrite(name, raw(address, self._bits), count)
+
+    def invoke(self, function: Value, *arguments: Value, keep: Sequence[Value] = ()) -> NoReturn:
+        """Call a function of the program. When it returns, the summary runs again, with `resumed` set."""
+        callbacks.invoke(self._host, function, arguments, keep)
+
+    def throw(self) -> NoReturn:
+        """Throw a C++ exception, of any type."""
+        unwinding.throw_anything(self._host)
+
+    def allocate(self, size: Value, alignment: int = ABI_ALIGNMENT) -> Word:
         """A new heap object. Its contents are the attacker's."""
-        return Word(self._host, self._host.allocate(raw(size, self._bits)), self._bits)
+        return Word(self._host, self._host.allocate(raw(size, self._bits), alignment), self._bits)
 
     def assume(self, condition: Value) -> None:
         """Drop the runs in which the condition is false."""
@@ -182,31 +227,10 @@ def clobber(host: Host) -> None:
         host.set(slot, registers[slot].initial or 0)
 
 
-def return_anything(host: Host, name: str) -> None:
-    """What a function with no body and no summary is assumed to do."""
-    convention = host.arch.convention
-    link = None if convention.link is None else host.get(convention.link)
-    clobber(host)
-    if convention.link is not None:
-        host.set(convention.link, link)
-    for slot in (convention.result, *convention.further_results):
-        host.set(slot, host.supply(host.arch.registers[slot].bits, f"{name}()"))
-    if convention.extended_results:
-        # A function has one type of result, so these may reuse the values. Supplying more would number
-        # a witness's values differently under the two register files.
-        bits = host.arch.bits
-        first, second = host.get(convention.result), host.get(convention.further_results[0])
-        significand, exponent = convention.extended_results
-        host.set(
-            significand, first if bits == 64 else host.apply(operations.concat(bits, bits), first, second)
-        )
-        host.set(exponent, host.apply(operations.extract(16, bits, 0), second))
-
-
-def run_summary(summary: Summary, host: Host) -> None:
+def run_summary(summary: Summary, host: Host, resumed: Resumed | None = None) -> None:
     """Run the body and leave its result. The caller performs the return."""
     convention = host.arch.convention
-    result = summary(Call(host))
+    result = summary(Call(host, resumed))
     if not isinstance(result, Word | int | None):
         raise UsageError(f"a summary returned {result!r}; return a Word, an int or None")
     if not getattr(summary, _PRESERVING, False):

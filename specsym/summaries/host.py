@@ -1,10 +1,13 @@
 """What a summary needs from the stage that runs it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn, Protocol
 
 from specsym.arch.base import Arch
+from specsym.arch.ir import Arithmetic, Pieces
 from specsym.arch.operations import Operation
+from specsym.binary.image import Image
+from specsym.core.placement import ABI_ALIGNMENT
 
 type Raw = Any
 """An `int` in replay. In the other stages, also a value that only the host can compute with."""
@@ -18,6 +21,17 @@ class Host(Protocol):
     """
 
     arch: Arch
+    image: Image
+    transient: bool
+    routine: int
+    """The address of the function that is modelled."""
+
+    @property
+    def origin(self) -> int:
+        """The instruction that this work is put down to: as a rule, the call."""
+
+    @origin.setter
+    def origin(self, address: int) -> None: ...
 
     def apply(self, operation: Operation, *operands: Raw) -> Raw: ...
 
@@ -39,6 +53,9 @@ class Host(Protocol):
     def observe(self, value: Raw) -> None:
         """The function's control flow reveals this word."""
 
+    def timed(self, arithmetic: Arithmetic, operands: Sequence[Pieces[Raw]]) -> None:
+        """The function does that arithmetic, whose duration may reveal the operands."""
+
     def decide(self, condition: Raw) -> bool:
         """Branch on a condition. The attacker sees the outcome; it is not mispredicted."""
 
@@ -57,6 +74,46 @@ class Host(Protocol):
     def supply(self, bits: int, name: str, *, secret: bool = False) -> Raw:
         """A new unknown from outside: the attacker's, or a secret. Each takes the next witness index."""
 
+    def choice(self, bits: int, name: str) -> Raw:
+        """A new public unknown. It takes the witness's next choice, as do the five methods that follow."""
+
+    def choose_among(self, name: str, options: Sequence[int]) -> int:
+        """Go on once for each option. Replay returns the witness's, be it among them or not."""
+
+    def fails(self, name: str) -> bool:
+        """Go on both ways, and never join them. Always false on a transient path and in a set-up call."""
+
+    def secret_bits(self, value: Raw, bits: int) -> Raw:
+        """The mask of the bits that may differ between the runs."""
+
+    def overwrite(self, name: str, address: Raw, length: Raw | None) -> None:
+        """Store the attacker's bytes, unseen by the cache. With no length, any up to the object's end."""
+
+    def expose_arguments(self, name: str) -> tuple[Sequence[int], Sequence[Raw]]:
+        """Unknown code gets the arguments: stop if they lead to a secret, and overwrite what they lead to.
+
+        Returns the functions that they lead to, and the arguments that point to the program's own objects.
+        Replay knows of neither.
+        """
+
+    def may_reach_secret(self, value: Raw) -> bool:
+        """Whether the word may be secret, or lead to a secret through pointers. Always true in replay."""
+
+    def refuse_secret(self, value: Raw, name: str) -> None:
+        """Stop the path if so, since the function `name` gets it. Does nothing in replay."""
+
+    def variable_name(self, address: Raw) -> str:
+        """Of the global or local variable there. Empty if it is not known, and in replay."""
+
+    def note_assumption(self, text: str) -> None:
+        """For the report."""
+
+    def transfer(self, target: Raw, *, returns_to: int | None = None) -> NoReturn:
+        """Go on there in place of returning: as a call, or else leaving the frames below the stack pointer.
+
+        The summary has set the registers and the stack.
+        """
+
     def declassify(self, value: Raw, bits: int) -> Raw:
         """The same value, now public: the two runs agree on it."""
 
@@ -65,7 +122,7 @@ class Host(Protocol):
 
     def poke(self, address: Raw, size: int, value: Raw) -> None: ...
 
-    def allocate(self, size: Raw) -> Raw:
+    def allocate(self, size: Raw, alignment: int = ABI_ALIGNMENT) -> Raw:
         """The next heap object. Its contents are the attacker's."""
 
     def allocation_size(self, address: Raw) -> Raw:

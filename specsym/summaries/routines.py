@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from functools import partial
 
+from specsym.arch.ir import Instruction
 from specsym.binary.image import Image
 from specsym.core.stops import Cause, Stop
-from specsym.machine.exposure import passes_secret
 from specsym.machine.host import MachineHost
-from specsym.summaries.call import return_anything, run_summary
+from specsym.summaries import callbacks, valgrind
+from specsym.summaries.call import Summary, run_summary
 from specsym.summaries.ifuncs import implementations
+from specsym.summaries.kernel_entry import enter_kernel
 from specsym.summaries.library import Library
 from specsym.summaries.sites import is_stub
+from specsym.summaries.unknown import unknown_function
 
 type Routine = Callable[[MachineHost], None]
 
@@ -29,37 +32,35 @@ class LibraryRoutines:
     def is_stub(self, address: int) -> bool:
         return is_stub(self._image, address)
 
+    def system_call(self, host: MachineHost, instruction: Instruction) -> None:
+        enter_kernel(host, instruction)
+
     def _find(self, address: int) -> Routine | None:
+        if summary := self._summary(address):
+            return partial(run_summary, summary)
+        if (imported := self._image.import_at(address)) and imported.resolver is not None:
+            choices = implementations(self._image, self._library, imported.resolver)
+            return partial(_any_implementation, imported.name, choices)
+        if address == callbacks.resume_address(self._image.arch):
+            return self._resume
+        return _client_request if address in valgrind.request_sites(self._image) else None
+
+    def _summary(self, address: int) -> Summary | None:
         if found := self._library.at(address):
-            return partial(run_summary, found[1])
+            return found[1]
         imported = self._image.import_at(address)
-        if imported is None:
-            return None
-        if imported.resolver is not None:
-            return partial(
-                _any_implementation,
-                imported.name,
-                implementations(self._image, self._library, imported.resolver),
-            )
-        return partial(_unknown_call, imported.name)
+        return unknown_function(imported.name) if imported and imported.resolver is None else None
+
+    def _resume(self, host: MachineHost) -> None:
+        resumed = callbacks.resume(host)
+        if (summary := self._summary(host.routine)) is None:
+            raise Stop(Cause.UNRESOLVED_JUMP, "a callback returns to no summary")
+        run_summary(summary, host, resumed)
 
 
-def _unknown_call(name: str, host: MachineHost) -> None:
-    if passes_secret(host):
-        message = f"a secret may reach {name}, which has no body and no summary"
-        raise Stop(Cause.SECRET_ESCAPES, message, hint="--load its library, or give it a summary")
-    if _ends_its_function(host):
-        host.runner.stage.assumed(host.state, f"{name} leaks nothing and does not return")
-        host.halt()
-    host.runner.stage.assumed(host.state, f"{name} returns an attacker's value, and leaks and writes nothing")
-    return_anything(host, name)
-
-
-def _ends_its_function(host: MachineHost) -> bool:
-    """The compiler has put nothing after the call."""
-    image, state = host.state.memory.initial.image, host.state
-    function = image.function_at(state.caller - 1) if state.frames else None
-    return function is not None and function.size > 0 and state.caller == function.address + function.size
+def _client_request(host: MachineHost) -> None:
+    host.origin = host.routine
+    host.state.pc = valgrind.run_request(host)
 
 
 def _any_implementation(name: str, choices: list[int], host: MachineHost) -> None:

@@ -6,10 +6,13 @@ does not read call-site tables.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from specsym.core.errors import TargetError
 
 _OMITTED = 0xFF
+_INDIRECT = 0x80
+_MOST_HANDLERS = 1024
 _FIXED_SIZES = {2: 2, 3: 4, 4: 8, 0xA: 2, 0xB: 4, 0xC: 8}
 
 
@@ -55,6 +58,8 @@ class Cursor:
 @dataclass(frozen=True, slots=True)
 class _Common:
     code_alignment: int
+    data_alignment: int
+    return_column: int
     pointer_encoding: int
     table_encoding: int
     has_augmentation: bool
@@ -76,6 +81,8 @@ class Frame:
     code_alignment: int
     initial_rules: bytes
     rules: bytes
+    data_alignment: int
+    return_column: int
 
     @property
     def starts_inside_a_frame(self) -> bool:
@@ -88,8 +95,8 @@ def _common(cursor: Cursor) -> _Common:
     version = cursor.take(5)[4]
     augmentation = b"".join(iter(lambda: cursor.take(1), b"\0")).decode("latin-1")
     code_alignment = cursor.leb128()
-    cursor.leb128(signed=True)
-    _return_column = cursor.integer(1) if version == 1 else cursor.leb128()
+    data_alignment = cursor.leb128(signed=True)
+    return_column = cursor.integer(1) if version == 1 else cursor.leb128()
     encodings = {"R": 0, "L": _OMITTED}
     sized = augmentation.startswith("z")
     if sized:
@@ -101,7 +108,16 @@ def _common(cursor: Cursor) -> _Common:
                 cursor.pointer(cursor.integer(1))
         cursor.address = rules_start
     rules = cursor.take(end - cursor.address)
-    return _Common(code_alignment, encodings["R"], encodings["L"], sized, "S" in augmentation, rules)
+    return _Common(
+        code_alignment,
+        data_alignment,
+        return_column,
+        encodings["R"],
+        encodings["L"],
+        sized,
+        "S" in augmentation,
+        rules,
+    )
 
 
 class FrameReader:
@@ -138,7 +154,18 @@ class FrameReader:
             cursor.address = rules_start
         rules = cursor.take(end - cursor.address)
         signal = common.is_signal_frame
-        return Frame(address, start, start + size, table, signal, common.code_alignment, common.rules, rules)
+        return Frame(
+            address,
+            start,
+            start + size,
+            table,
+            signal,
+            common.code_alignment,
+            common.rules,
+            rules,
+            common.data_alignment,
+            common.return_column,
+        )
 
     def _cursor(self, address: int) -> Cursor:
         return Cursor(self._data, self._base, self._word, address)
@@ -153,16 +180,68 @@ def read_index(data: bytes, address: int, word: int) -> tuple[int, list[tuple[in
     return frames, [(cursor.pointer(table_encoding), cursor.pointer(table_encoding)) for _ in range(count)]
 
 
+class Handler(NamedTuple):
+    selector: int
+    """Positive for a `catch`, 0 for a cleanup, negative for an exception specification."""
+    caught: int = 0
+    """The address of the type's description. With none, it catches everything."""
+    indirect: bool = False
+    """Whether `caught` is the address of a word that holds that address."""
+
+
+class CallSite(NamedTuple):
+    start: int
+    end: int
+    pad: int
+    """0 where an exception just passes through."""
+    action: int
+
+
+class ExceptionTable:
+    """One function's language-specific data. An exception at a call that it does not list is fatal."""
+
+    def __init__(self, cursor: Cursor, function: int) -> None:
+        self._cursor, self._function = cursor, function
+        encoding = cursor.integer(1)
+        self._pads = function if encoding == _OMITTED else cursor.pointer(encoding)
+        self._type_encoding = cursor.integer(1)
+        self._types = 0 if self._type_encoding == _OMITTED else cursor.leb128() + cursor.address
+        self._site_encoding = cursor.integer(1)
+        self._actions = cursor.leb128() + cursor.address
+        self._sites = cursor.address
+
+    def call_sites(self) -> Iterator[CallSite]:
+        cursor = self._at(self._sites)
+        while cursor.address < self._actions:
+            start, size, pad = (cursor.pointer(self._site_encoding) for _ in range(3))
+            start += self._function
+            yield CallSite(start, start + size, pad and self._pads + pad, cursor.leb128())
+
+    def handlers(self, site: CallSite) -> list[Handler]:
+        """In the order in which they are tried."""
+        if not site.action:
+            return [Handler(0)] if site.pad else []
+        cursor, handlers = self._at(self._actions + site.action - 1), list[Handler]()
+        while len(handlers) < _MOST_HANDLERS:
+            handlers.append(self._handler(cursor.leb128(signed=True)))
+            link = cursor.address
+            if not (distance := cursor.leb128(signed=True)):
+                return handlers
+            cursor.address = link + distance
+        raise TargetError(f"the exception table has an endless list of handlers at {cursor.address:#x}")
+
+    def _handler(self, selector: int) -> Handler:
+        if selector <= 0:
+            return Handler(selector)
+        encoding = self._type_encoding
+        size = _FIXED_SIZES.get(encoding & 0xF, self._cursor.word)
+        caught = self._at(self._types - selector * size).pointer(encoding)
+        return Handler(selector, caught, bool(caught and encoding & _INDIRECT))
+
+    def _at(self, address: int) -> Cursor:
+        return Cursor(self._cursor.data, self._cursor.base, self._cursor.word, address)
+
+
 def call_sites(cursor: Cursor, function: int) -> Iterator[tuple[int, int, int]]:
     """(start, end, landing pad) of each range of a call-site table that has a pad."""
-    encoding = cursor.integer(1)
-    pads = function if encoding == _OMITTED else cursor.pointer(encoding)
-    if cursor.integer(1) != _OMITTED:
-        cursor.leb128()
-    encoding = cursor.integer(1)
-    end = cursor.leb128() + cursor.address
-    while cursor.address < end:
-        start, size, pad = (cursor.pointer(encoding) for _ in range(3))
-        cursor.leb128()
-        if pad:
-            yield function + start, function + start + size, pads + pad
+    return (site[:3] for site in ExceptionTable(cursor, function).call_sites() if site.pad)

@@ -1,0 +1,67 @@
+"""How code on each instruction set talks to the unwinder, the kernel and valgrind."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+
+from specsym.arch.base import Arch
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Registers are slots."""
+
+    dwarf_registers: Mapping[int, int]
+    """By their numbers in unwind information: the general registers, and the vectors that calls preserve."""
+    exception: tuple[int, int]
+    """A landing pad finds the exception in the first, and its handler's number in the second."""
+    system_call: str
+    """How the text of the instruction that enters the kernel starts."""
+    request_preamble: bytes
+    """Rotations that change nothing, by which valgrind knows a client request."""
+    request: bytes
+    """The instruction after them."""
+    request_arguments: int
+    request_result: int
+    result_address: tuple[int, ...] = ()
+    """Points to where a large result goes, if no ordinary argument does."""
+
+
+@cache
+def runtime_of(arch: Arch) -> Runtime:
+    slots = {register.name: slot for slot, register in enumerate(arch.registers)}
+
+    def numbered(names: str, first: int = 0) -> dict[int, int]:
+        return {number: slots[name] for number, name in enumerate(names.split(), first)}
+
+    if arch.name == "aarch64":
+        general = numbered(" ".join(f"x{number}" for number in range(31)) + " sp")
+        return Runtime(
+            general | numbered(" ".join(f"v{number}_0" for number in range(8, 16)), 72),
+            (slots["x0"], slots["x1"]),
+            "svc",
+            bytes.fromhex("8c0dcc93 8c35cc93 8ccdcc93 8cf5cc93"),
+            bytes.fromhex("4a010aaa"),
+            slots["x4"],
+            slots["x3"],
+            (slots["x8"],),
+        )
+    if arch.name == "i386":
+        return Runtime(
+            numbered("eax ecx edx ebx esp ebp esi edi"),
+            (slots["eax"], slots["edx"]),
+            "int 0x80",
+            bytes.fromhex("c1c703 c1c70d c1c71d c1c713"),
+            bytes.fromhex("87db"),
+            slots["eax"],
+            slots["edx"],
+        )
+    return Runtime(
+        numbered("rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15"),
+        (slots["rax"], slots["rdx"]),
+        "syscall",
+        bytes.fromhex("48c1c703 48c1c70d 48c1c73d 48c1c733"),
+        bytes.fromhex("4887db"),
+        slots["rax"],
+        slots["rdx"],
+    )

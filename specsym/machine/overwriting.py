@@ -1,0 +1,132 @@
+"""Outside code stores the attacker's bytes. That takes the same time for an object of any size."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Final, NamedTuple
+
+from specsym.machine import inputs
+from specsym.machine.domain import support_bit
+from specsym.machine.memory import Memory, Reach, fixed_reach
+from specsym.machine.shapes import NOTHING, Shape
+from specsym.machine.terms import Content, Overwrite, Term, Unknown, Value, base_and_offset, constant
+from specsym.machine.values import Values, is_named
+
+_FOREIGN_OBJECT: Final = 1 << 31
+"""More than any object behind an undeclared pointer holds."""
+
+
+class Span(NamedTuple):
+    """The part of `reach` from `start` on, and within `length` bytes of it."""
+
+    start: Value | None
+    length: Value | None
+    reach: Reach
+
+
+class Overwritten:
+    """A layer of memory. With `partly`, each value may also stay as it was."""
+
+    def __init__(self, space: Overwrite, spans: Sequence[Span], *, partly: bool) -> None:
+        self._space = space
+        self._spans = spans
+        self._partly = partly
+        self._new: dict[tuple[Value, int, int], Value] = {}
+        self._stays: dict[Value, Value] = {}
+
+    def lay_over(self, values: Values, memory: Memory, is_kept: Callable[[int, Value], bool]) -> None:
+        """`is_kept` spares a cell, given its address and its value."""
+        flat = (span.reach for span in self._spans if span.reach.flat)
+        cells = {at: cell for reach in flat for at, cell in memory.fixed.overlapping(reach.low, reach.high)}
+        for at, (size, old) in cells.items():
+            if not is_kept(at, old):
+                memory.fixed.put(at, (size, self.over(values, old, size, at, fixed_reach(at, size))))
+        for base, group in memory.groups.items():
+            if any(span.reach.meets(group.reach) for span in self._spans):
+                changed = group.cells.copy()
+                for offset, (size, old) in group.cells.items():
+                    if not is_kept(0, old):
+                        new = self.over(values, old, size, values.offset(base, offset), group.reach)
+                        changed.put(offset, (size, new))
+                memory.groups = {**memory.groups, base: group._replace(cells=changed)}
+        memory.layers = (*[layer for layer in memory.layers if not self._hides(layer)], self)
+
+    def over(self, values: Values, old: Value, size: int, address: Value, reach: Reach) -> Value:
+        spans = [span for span in self._spans if span.reach.meets(reach)]
+        if not spans or old is NOTHING:
+            return old
+        inside = [_inside(values, spans, values.offset(address, at), reach) for at in range(size)]
+        if all(each == 0 for each in inside):
+            return old
+        new = self._written(values, old, size, address)
+        whole = values.both(inside[0], inside[-1])
+        if whole == 1 or size == 1 or (self._partly and not isinstance(whole, int)):
+            return values.select(size * 8, whole, new, old)
+        bytewise = [
+            (1, values.select(8, inside[at], *(values.bytes_of(value, size, at, 1) for value in (new, old))))
+            for at in range(size)
+        ]
+        return values.select(size * 8, whole, new, values.joined(bytewise))
+
+    def smear(self, values: Values, memory: Memory) -> None:
+        """For the screen: the same, as stores that may have happened."""
+        domain, word = values.domain, values.domain.word_bits
+        named = inputs.field(inputs.SUPPLIED, None, word // 8)
+        for span in self._spans:
+            anchors = frozenset({span.reach.low} if span.reach.flat else ())
+            where = domain.anything(word, anchors=anchors)
+            memory.smear(values, span.reach, where, word // 8, domain.anything(word, 0, named, named))
+
+    def _hides(self, layer: object) -> bool:
+        """So that a call in a loop does not pile up layers."""
+        if not isinstance(layer, Overwritten) or (self._partly and not layer._partly):
+            return False
+        return all(span in self._spans for span in layer._spans)
+
+    def _written(self, values: Values, old: Value, size: int, address: Value) -> Value:
+        """The attacker can write any public number back, but not a secret or a pointer to an object."""
+        before = values.facts.shape(old, size * 8)
+        new = self._content(values, address, size, before.foreign if self._partly else 0)
+        if not self._partly or not (before.secret or before.anchors):
+            return new
+        if address not in self._stays:
+            changes = Unknown(values.domain.anything(1), values.domain.new_support(), "")
+            self._stays[address] = changes if is_named(address) else changes.shape
+        return values.select(size * 8, self._stays[address], new, old)
+
+    def _content(self, values: Values, address: Value, size: int, aliases: int) -> Value:
+        """`aliases` are the undeclared pointers that it may equal."""
+        key = (address, size, aliases)
+        if key not in self._new:
+            domain = values.domain
+            where = domain.shape(address, domain.word_bits)
+            base, offset = base_and_offset(address) if is_named(address) else (None, None)
+            named = inputs.field(
+                inputs.SUPPLIED, offset if base is None or isinstance(base, Unknown) else None, size
+            )
+            pointers = named | aliases if size * 8 == domain.word_bits else 0
+            shape: Shape = domain.anything(size * 8, -bool(where.secret), named, pointers, read=where.read)
+            if isinstance(address, Term) and values.keeps(shape, address.depth):
+                self._new[key] = Content(shape, address, where, self._space, address.support)
+            elif where.fixed:
+                support = support_bit(where.low // 8) | support_bit((where.low + size - 1) // 8)
+                self._new[key] = Content(shape, where.low, where, self._space, support)
+            else:
+                self._new[key] = shape
+        return self._new[key]
+
+
+def _inside(values: Values, spans: Sequence[Span], address: Value, reach: Reach) -> Value:
+    """Whether the byte is in one of the spans."""
+    verdicts: list[Value] = []
+    for start, length, own in spans:
+        inside: Value = 1
+        if own.flat:
+            inside = values.below(values.offset(address, -own.low), own.high - own.low + 1)
+        if start is None:
+            inside = int(not reach.flat)
+        elif length is not None or not (own.flat and constant(start) is not None):
+            room = _FOREIGN_OBJECT if length is None else length
+            inside = values.both(inside, values.below(values.sub(address, start), room))
+        known = values.facts.shape(inside, 1)
+        verdicts.append(known.low if known.fixed else inside)
+    return 1 if 1 in verdicts else reduce(values.either, verdicts)

@@ -1,0 +1,142 @@
+"""Takes an exception to the landing pads that may get it, by the program's own unwind information."""
+
+from collections.abc import Iterator
+from typing import Final, NamedTuple, NoReturn
+
+from specsym.arch.runtime import runtime_of
+from specsym.binary.flow.frame_rules import Location, Rules, unwind_tables
+from specsym.binary.flow.unwind import Handler
+from specsym.core.errors import TargetError
+from specsym.core.stops import Cause, Stop
+from specsym.summaries import callbacks
+from specsym.summaries.host import Host, Raw
+from specsym.summaries.type_info import catches
+from specsym.summaries.word import Value, Word, raw
+
+HEADER: Final = 64
+"""Bytes before a thrown object. Landing pads pass the header's address around; its first word is the type."""
+
+_UNKNOWN_SIZE: Final = 256
+_DEEPEST: Final = 1024
+
+
+class _Catch(NamedTuple):
+    pad: int
+    selector: int
+    registers: dict[int, Word]
+
+
+def peek_word(host: Host, address: Value) -> Word:
+    return Word(host, host.peek(raw(address, host.arch.bits), host.arch.word), host.arch.bits)
+
+
+def poke_word(host: Host, address: Value, value: Value) -> None:
+    host.poke(raw(address, host.arch.bits), host.arch.word, raw(value, host.arch.bits))
+
+
+def return_address(host: Host) -> Raw:
+    """Of the summary that is running."""
+    convention = host.arch.convention
+    if convention.link is not None:
+        return host.get(convention.link)
+    return host.peek(host.get(convention.stack_pointer), host.arch.word)
+
+
+def has_handler(host: Host) -> bool:
+    """Whether any code would run within the checked function, if this call threw."""
+    return not host.transient and next(_catches(host, 0), None) is not None
+
+
+def throw_anything(host: Host) -> NoReturn:
+    host.end_speculation()
+    header = Word(host, host.allocate(HEADER + _UNKNOWN_SIZE), host.arch.bits)
+    poke_word(host, header, 0)
+    throw(host, header, 0)
+
+
+def throw(host: Host, header: Word, thrown: int) -> NoReturn:
+    """`thrown` is the address of the type's description, or 0. With no handler, the path ends."""
+    host.end_speculation()  # the unwinder runs for longer than any window
+    options = list(_catches(host, thrown))
+    if not options:
+        host.halt()
+    chosen = host.choose_among("the handler that gets the exception", range(len(options)))
+    if chosen >= len(options):
+        raise Stop(Cause.UNRESOLVED_JUMP, "the exception has no such handler")
+    pad, selector, registers = options[chosen]
+    first, second = runtime_of(host.arch).exception
+    for slot in host.arch.convention.clobbered:
+        host.set(slot, host.arch.registers[slot].initial or 0)
+    host.set(second, raw(selector, host.arch.bits))
+    for slot, value in (*registers.items(), (first, header)):
+        host.set(slot, raw(value, host.arch.bits))
+    host.transfer(pad)
+
+
+def _catches(host: Host, thrown: int) -> Iterator[_Catch]:
+    """Each way in which the exception may first land."""
+    tables, stack_pointer = unwind_tables(host.image), host.arch.convention.stack_pointer
+    for address, rules, registers in _callers(host) if tables.has_handlers else ():
+        try:
+            landing = tables.landing_at(address - 1)
+        except TargetError as error:
+            raise Stop(Cause.UNRESOLVED_JUMP, str(error)) from error
+        if landing is None:
+            return
+        at_pad = registers | {stack_pointer: registers[stack_pointer] + rules.pushed}
+        for handler in (handler for handler in landing.handlers if handler.selector):
+            certain = _matches(host, handler, thrown)
+            if certain is not False:
+                yield _Catch(landing.pad, handler.selector, at_pad)
+            if certain:
+                return
+        if any(not handler.selector for handler in landing.handlers):
+            yield _Catch(landing.pad, 0, at_pad)
+            return
+
+
+def _matches(host: Host, handler: Handler, thrown: int) -> bool | None:
+    if handler.selector < 0:
+        return None
+    caught = handler.caught
+    if handler.indirect:
+        caught = int.from_bytes(host.image.read(caught, host.arch.word) or b"", "little")
+    return catches(host.image, caught, thrown) if handler.caught else True
+
+
+def _callers(host: Host) -> Iterator[tuple[int, Rules, dict[int, Word]]]:
+    """From the innermost: each return address, the rules there, and the registers that a call preserves."""
+    arch, convention = host.arch, host.arch.convention
+    tables, slots = unwind_tables(host.image), runtime_of(arch).dwarf_registers
+    kept = [slot for slot in slots.values() if slot not in convention.clobbered]
+    registers = {slot: Word(host, host.get(slot), arch.bits) for slot in kept}
+    registers[convention.stack_pointer] += convention.stack_arguments
+    address = host.constant(return_address(host))
+    for _ in range(_DEEPEST):
+        if address == callbacks.resume_address(arch):
+            bottom = registers[convention.stack_pointer]
+            entry = bottom + callbacks.frame_size(arch)
+            back = peek_word(host, entry) if convention.link is None else callbacks.saved_link(host, bottom)
+            registers = registers | {convention.stack_pointer: entry + convention.stack_arguments}
+            address = back.constant
+            continue
+        if address is not None and not tables.covers(address - 1):
+            return
+        rules = None if address is None else tables.rules_at(address - 1)
+        if address is None or rules is None or rules.return_column not in rules.saved:
+            break
+        yield address, rules, registers
+        top = _evaluate(host, rules.frame_address, registers, 0)
+        found = {number: _evaluate(host, where, registers, top) for number, where in rules.saved.items()}
+        restored = {slots[number]: value for number, value in found.items() if slots.get(number) in kept}
+        registers = registers | restored | {convention.stack_pointer: top}
+        address = found[rules.return_column].constant
+    raise Stop(Cause.UNRESOLVED_JUMP, "an exception may be thrown, and the stack cannot be unwound")
+
+
+def _evaluate(host: Host, location: Location, registers: dict[int, Word], top: Value) -> Word:
+    slot = None if location.register is None else runtime_of(host.arch).dwarf_registers.get(location.register)
+    if location.register is not None and slot not in registers:
+        raise Stop(Cause.UNRESOLVED_JUMP, "the unwind information uses a register that calls do not preserve")
+    base = Word(host, raw(top, host.arch.bits), host.arch.bits) if slot is None else registers[slot]
+    return peek_word(host, base + location.offset) if location.loads else base + location.offset
