@@ -10,10 +10,11 @@ from specsym.binary.image import Image, Symbol
 from specsym.core.errors import UsageError
 from specsym.machine.shapes import Shape
 from specsym.scan.dispatch import Dispatcher
-from specsym.scan.effects import INPUT_VARIABLES, Returns, effect_of
 from specsym.scan.graph import Node, Trust
 from specsym.scan.passing import FURTHER, ON_STACK
 from specsym.scan.record import Record
+from specsym.summaries.embedded import library_name
+from specsym.summaries.models.run_time import INPUT_VARIABLES
 
 _MOST_NAMED: Final = 8
 
@@ -95,8 +96,7 @@ class Sources:
             return None
         if stub := self._record.program.functions[function].import_name:
             return stub
-        name = self.name_of(function).partition("@")[0] if self._image.embeds_libc else None
-        return name if name and effect_of(name) else None
+        return library_name(self._image, function)
 
     def resolver_of(self, name: str | None) -> int | None:
         """The function that picks the implementation, if that is one of the file's own ifuncs."""
@@ -128,7 +128,7 @@ class Sources:
             self._holds(symbol.address, symbol.size, node)
         for name in filter(image.references, INPUT_VARIABLES):
             text = record.new_object(record.graph.source(Trust.INPUT, name, 0))
-            pointer = text if INPUT_VARIABLES[name] is Returns.TEXT else record.new_object(text)
+            pointer = text if INPUT_VARIABLES[name] == 1 else record.new_object(text)
             with suppress(UsageError):
                 self._holds(image.addresses(name)[0], image.arch.word, pointer)
         self.dispatcher.resolve(self._mains)

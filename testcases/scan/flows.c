@@ -133,7 +133,7 @@ APART void from_sources(char **arguments)
     fed_line(line[2]);
     readv(0, &vector, 1);
     fed_vector(gathered);
-    fed_unknown_call(getpid());
+    fed_unknown_call(gethostid());
 }
 
 APART void through_memory(size_t input)
