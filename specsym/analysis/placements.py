@@ -57,9 +57,9 @@ class Placements:
         """Why the checks so far do not cover every placement."""
         if self.are_covered or self.checked >= self.count:
             return None
-        names = " and ".join(dict.fromkeys(each.name for each in self.fixed or self._periods))
+        names = ", ".join(dict.fromkeys(each.name for each in self.fixed or self._periods))
         message = (
-            f"the code depends on how {names} is aligned, "
+            f"the code depends on the alignment of {names}, "
             f"and {self.checked} of {self.count} placements were checked"
         )
         hint = (

@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Final, Protocol
 
 from specsym.arch.operations import Operation
-from specsym.machine.shapes import LOST, NOTHING, Shape, Shapes
+from specsym.machine.shapes import LOST, Shape, Shapes
 from specsym.machine.terms import Value
 from specsym.machine.transfer import transfer
 
 MOST_REMEMBERED: Final = 300_000
+INSPECTING: Final = ("and", "or", "shl", "lshr", "ashr", "udiv", "urem", "extract", "eq", "ult", "slt")
+"""The operations that may test or round a pointer."""
 _SUPPORT_BITS: Final = 251
 
 
@@ -17,12 +19,16 @@ def support_bit(number: int) -> int:
 
 
 class Watcher(Protocol):
-    """Is told, once, of each new result that comes from a pointer."""
+    """Follows what the code does with the low bits of pointers."""
 
-    def computed(self, operation: Operation, operands: Sequence[Shape], result: Shape) -> Shape:
-        """Returns the result, or a wider one to use instead."""
+    def lost(self, result: Shape, operation: Operation | None, operands: Sequence[Shape]) -> None:
+        """A new result, or with no operation a join, has lost its anchor."""
 
-    def joined(self, a: Shape, b: Shape, result: Shape) -> None: ...
+    def is_inspection(self, operation: Operation, operands: Sequence[Shape]) -> bool:
+        """Whether it tests or rounds a pointer."""
+
+    def inspected(self, operation: Operation, operands: Sequence[Shape], *, transient: bool) -> Shape | None:
+        """Such an operation runs. Returns the result to use, if not the computed one."""
 
 
 class Domain(Shapes):
@@ -54,8 +60,8 @@ class Domain(Shapes):
             if len(self._joins) > MOST_REMEMBERED:
                 self._joins.clear()
             shape = self._joins[a, b] = super().join(a, b)
-            if shape.anchors and self.watcher:
-                self.watcher.joined(a, b, shape)
+            if LOST in shape.anchors and self.watcher:
+                self.watcher.lost(shape, None, (a, b))
         return shape
 
     def absorbs(self, a: Shape, b: Shape) -> bool:
@@ -89,8 +95,8 @@ class Domain(Shapes):
             if operation.name == "add" and operation.bits == self.word_bits:
                 shapes = self._with_base(*shapes)
             shape = transfer(self, operation, shapes)
-            if (shapes[0].anchors or shapes[-1].anchors) and self.watcher and shape is not NOTHING:
-                shape = self.watcher.computed(operation, shapes, shape)
+            if LOST in shape.anchors and self.watcher:
+                self.watcher.lost(shape, operation, shapes)
             if (
                 shape.fixed
                 and LOST in shape.anchors

@@ -15,7 +15,7 @@ from specsym.binary.memory import LINE, PAGE
 from specsym.core.placement import Movable
 from specsym.machine.domain import Domain
 from specsym.machine.movables import Movables
-from specsym.machine.shapes import LOST, ONLY_LOST, Shape
+from specsym.machine.shapes import LOST, NOTHING, ONLY_LOST, Shape
 
 _PAGE_BITS: Final = PAGE.bit_length() - 1
 _LARGEST_ROUNDING: Final = 1 << 21
@@ -37,27 +37,32 @@ class LowBits:
         """For a value that lost its anchor: what it was made from, and how far that was shifted right."""
         self._demands: dict[Shape, int] = {}
 
-    def computed(self, operation: Operation, operands: Sequence[Shape], result: Shape) -> Shape:
-        is_displacement = operation.name == "add" and LOST not in result.anchors
-        if is_displacement or operation is operations.line_number(operation.bits):
-            return result
-        pointers = [each for each in operands if each.anchors and not each.secret]
-        if operation is operations.realign_frame(operation.bits):
-            self.frame_alignment = max(self.frame_alignment, _period(operation, operands))
-        elif pointers and (period := _period(operation, operands)) > 1:
-            for pointer in pointers:
-                self._demand(pointer, period)
-            if self.are_unknown and any(self._varies(pointer, period) for pointer in pointers):
-                result = self._at_any_placement(operation, operands, result, period)
-        if LOST in result.anchors and not self._is_distance(operation, operands):
-            for pointer in pointers:
-                self._derive(result, pointer, _shifted_right(operation, operands))
-        return result
+    def lost(self, result: Shape, operation: Operation | None, operands: Sequence[Shape]) -> None:
+        if not result.secret and not (operation and self._is_distance(operation, operands)):
+            for pointer in _pointers(operands):
+                self._derive(result, pointer, _shifted_right(operation, operands) if operation else 0)
 
-    def joined(self, a: Shape, b: Shape, result: Shape) -> None:
-        for each in (a, b) if LOST in result.anchors and not result.secret else ():
-            if each.anchors:
-                self._derive(result, each, 0)
+    def is_inspection(self, operation: Operation, operands: Sequence[Shape]) -> bool:
+        return (
+            operation is not operations.line_number(operation.bits)
+            and NOTHING not in operands
+            and bool(_pointers(operands))
+            and _period(operation, operands) > 1
+        )
+
+    def inspected(self, operation: Operation, operands: Sequence[Shape], *, transient: bool) -> Shape | None:
+        period, pointers = _period(operation, operands), _pointers(operands)
+        if operation is operations.realign_frame(operation.bits):
+            self.frame_alignment = max(self.frame_alignment, period)
+            return None
+        # A window often takes a stray pointer for data, and its branches go either way whatever they test.
+        if transient and not _rounds_down(operation, operands):
+            return None
+        for pointer in pointers:
+            self._demand(pointer, period)
+        if self.are_unknown and any(self._varies(pointer, period) for pointer in pointers):
+            return self._at_any_placement(operation, operands, period)
+        return None
 
     def require(self, movable: Movable, period: int) -> None:
         if movable.alignment % period:
@@ -94,9 +99,8 @@ class LowBits:
         first, second = map(self._objects, operands)
         return len(first) == 1 and first == second
 
-    def _at_any_placement(
-        self, operation: Operation, operands: Sequence[Shape], result: Shape, period: int
-    ) -> Shape:
+    def _at_any_placement(self, operation: Operation, operands: Sequence[Shape], period: int) -> Shape:
+        result = self._domain.result(operation, *operands)
         name, mask = operation.name, (1 << operation.bits) - 1
         pointer, other = sorted((operands[0], operands[-1]), key=lambda operand: not operand.anchors)
         low, high = 0, mask
@@ -112,6 +116,14 @@ class LowBits:
         return self._domain.make(
             operation.bits, low, high, 0, mask, secret, inputs, result.foreign, result.anchors, other.read
         )
+
+
+def _pointers(operands: Sequence[Shape]) -> list[Shape]:
+    return [each for each in operands if each.anchors and not each.secret]
+
+
+def _rounds_down(operation: Operation, operands: Sequence[Shape]) -> bool:
+    return operation.name == "and" and LOST not in operands[0].anchors and operands[1].low >= PAGE
 
 
 def _shifted_right(operation: Operation, operands: Sequence[Shape]) -> int:

@@ -5,7 +5,7 @@ from typing import Any, Final
 
 from specsym.arch import operations
 from specsym.arch.operations import Operation
-from specsym.machine.domain import MOST_REMEMBERED, Domain
+from specsym.machine.domain import INSPECTING, MOST_REMEMBERED, Domain
 from specsym.machine.facts import Facts
 from specsym.machine.remainders import Span, remainder_span, steps_left
 from specsym.machine.shapes import NOTHING, Shape
@@ -37,6 +37,8 @@ class Values:
         self.exact = exact
         self.facts = Facts(domain)
         """Those of the path being run."""
+        self.transient = False
+        """Whether that path is mispredicted."""
         self._functions: dict[Operation, Callable[..., Value]] = {}
         bits = domain.word_bits
         self.add = self.function(operations.binary("add", bits))
@@ -84,10 +86,23 @@ class Values:
     def _remembering(self, operation: Operation) -> Callable[..., Value]:
         compute, build = operation.compute, self._build
         results: dict[Any, Value] = {}
+        inspections: dict[Any, Value] = {}
+        """Kept apart, so that the watcher hears when one first runs on an architectural path."""
+        watcher = self.domain.watcher if operation.name in INSPECTING else None
 
         def remember(key: object, *operands: Value) -> Value:
-            if len(results) > MOST_REMEMBERED:
+            if len(results) + len(inspections) > MOST_REMEMBERED:
                 results.clear()
+                inspections.clear()
+            if self.transient and key in inspections:
+                return inspections[key]
+            if watcher and any(not isinstance(each, int) and each.shape.anchors for each in operands):
+                shapes = list(map(self.domain.shape, operands, operation.operand_bits))
+                if watcher.is_inspection(operation, shapes):
+                    wider = watcher.inspected(operation, shapes, transient=self.transient)
+                    result = wider or inspections.get(key) or build(operation, operands)
+                    (inspections if self.transient else results)[key] = result
+                    return result
             result = results[key] = build(operation, operands)
             return result
 
@@ -160,8 +175,6 @@ class Values:
                 support |= operand.support
             elif not is_named(operand):
                 return shape
-        if not any(isinstance(operand, Term) for operand in operands):
-            return shape  # constants, of which the domain's watcher made an unknown
         simpler = self._across_objects(operation, *operands) if operation.name in ("add", "sub") else None
         simpler = simpler or simplify(self._apply_on_any_path, operation, operands)
         if simpler is not None:

@@ -1,0 +1,149 @@
+/* What the attacker sees of an address, wherever a caller, an allocator or a linker puts its object. */
+#include "common.h"
+
+struct line {
+    _Alignas(64) uint8_t bytes[64];
+};
+
+_Alignas(64) __attribute__((section(".rodata.line"))) const uint8_t one_line[64] = {1, 2, 3};
+_Alignas(16) __attribute__((section(".rodata.loose"))) const uint8_t loose[64] = {1, 2, 3};
+__attribute__((section(".data.pool"))) uint8_t pool[128] = {1};
+_Thread_local uint8_t per_thread[8];
+extern const uint8_t imported[];
+
+//: leak seq args=secret
+//: secure args=secret granularity=line
+//: secure args=secret observe_at=exit
+uint8_t within_one_line(unsigned secret) { return one_line[secret & 63]; }
+
+//: secure
+//: leak pht granularity=address
+uint8_t transient_within_one_line(size_t index) { return index < limit ? one_line[table[index] & 63] : 0; }
+
+/* Runs that agree on the first address agree on the second, but runs that agree on its line need not. */
+//: leak pht args=secret variant=pht
+//: leak pht args=secret granularity=line
+//: leak seq sites=1 args=secret
+void shown_only_by_the_window(unsigned secret) {
+    (void)*(volatile uint8_t *)&one_line[secret & 1];
+    if (!limit)
+        TRANSMIT(secret & 1);
+}
+
+/* The two bytes share a line at most placements, though not at the one that is emulated. */
+//: leak pht args=secret,public[128] variant=pht
+void agrees_at_another_placement(unsigned secret, const volatile uint8_t *buffer) {
+    (void)buffer[63 + (secret & 1)];
+    if (!limit)
+        TRANSMIT(secret & 1);
+}
+
+//: leak seq args=secret granularity=line
+//: secure args=secret observe_at=exit
+uint8_t in_a_loose_section(unsigned secret) { return loose[secret & 63]; }
+
+//: secure args=secret granularity=line
+uint8_t within_the_sections_alignment(unsigned secret) { return loose[16 + (secret & 15)]; }
+
+//: leak pht
+uint8_t transient_in_a_loose_section(size_t index) { return index < limit ? loose[table[index] & 63] : 0; }
+
+//: leak seq args=secret granularity=line
+uint8_t in_thread_storage(unsigned secret) { return per_thread[secret & 7]; }
+
+//: leak seq args=secret granularity=line
+uint8_t in_an_imported_table(unsigned secret) { return imported[secret & 1]; }
+
+//: leak seq args=public[2],secret granularity=line
+//: leak seq args=public,secret granularity=line
+uint8_t in_a_byte_buffer(const uint8_t *buffer, unsigned secret) { return buffer[secret & 1]; }
+
+//: secure args=public[8],secret granularity=line
+uint8_t within_a_word(const uint64_t *word, unsigned secret) { return ((const uint8_t *)word)[secret & 7]; }
+
+//: secure args=public[64],secret granularity=line
+//: secure args=public,secret granularity=line
+uint8_t in_an_aligned_type(const struct line *line, unsigned secret) { return line->bytes[secret & 63]; }
+
+//: leak seq args=secret granularity=line
+uint8_t in_an_allocation(unsigned secret) { return ((volatile uint8_t *)malloc(32))[secret & 31]; }
+
+//: secure args=secret granularity=line
+uint8_t in_a_small_allocation(unsigned secret) { return ((volatile uint8_t *)malloc(16))[secret & 15]; }
+
+//: secure args=secret granularity=line
+uint8_t in_an_aligned_allocation(unsigned secret) {
+    return ((volatile uint8_t *)aligned_alloc(64, 64))[secret & 63];
+}
+
+//: leak seq args=secret granularity=line
+uint8_t on_the_stack(unsigned secret) {
+    _Alignas(16) volatile uint8_t bytes[32];
+    return bytes[secret & 31];
+}
+
+//: secure args=secret granularity=line
+uint8_t in_a_realigned_frame(unsigned secret) {
+    _Alignas(64) volatile uint8_t bytes[64];
+    return bytes[secret & 63];
+}
+
+//: leak seq args=secret granularity=line
+uint8_t in_a_frame_aligned_too_little(unsigned secret) {
+    _Alignas(32) volatile uint8_t bytes[64];
+    return bytes[secret & 63];
+}
+
+static uint8_t *rounded_up(uint8_t *pointer) {
+    HIDE(pointer);
+    return (uint8_t *)(((uintptr_t)pointer + 63) & ~(uintptr_t)63);
+}
+
+//: secure args=public[127],secret granularity=line
+uint8_t behind_a_rounded_pointer(uint8_t *buffer, unsigned secret) { return rounded_up(buffer)[secret & 63]; }
+
+/* Only a linker can move the section. */
+//: unknown limit args=secret granularity=line
+uint8_t in_a_rounded_section(unsigned secret) { return rounded_up(pool)[secret & 63]; }
+
+//: secure args=secret screen=true
+void stores_to_a_rounded_section(uint8_t secret) { *rounded_up(pool) = secret; }
+
+//: leak seq args=secret[8]
+void leaks_when_unaligned(const uint8_t *secret) {
+    if ((uintptr_t)secret & 7)
+        TRANSMIT(secret[0]);
+}
+
+//: leak seq args=secret[8],public[8] variant=seq
+void leaks_at_one_pair_of_placements(const uint8_t *secret, const uint8_t *other) {
+    if ((uintptr_t)secret % 4 == 3 && (uint32_t)(uintptr_t)other << 30 == 2u << 30)
+        TRANSMIT(secret[0]);
+}
+
+//: leak seq args=secret variant=seq
+void leaks_with_another_stack(uint8_t secret) {
+    uint8_t local, *pointer = &local;
+    HIDE(pointer);
+    if (((uintptr_t)pointer >> 4) % 4 == 1)
+        TRANSMIT(secret);
+}
+
+//: leak seq args=secret variant=seq
+void leaks_with_another_allocation(uint8_t secret) {
+    void *pointer = malloc(8);
+    HIDE(pointer);
+    if ((uintptr_t)pointer & 16)
+        TRANSMIT(secret);
+}
+
+/* There are 4,096 placements, and none matters. */
+//: secure args=public[16],secret[16],secret[16] variant=seq screen=true
+void takes_a_fast_path(uint8_t *out, const uint8_t *a, const uint8_t *b) {
+    if (((uintptr_t)out | (uintptr_t)a | (uintptr_t)b) & 15)
+        for (int i = 0; i < 16; i++)
+            ((volatile uint8_t *)out)[i] = a[i] ^ b[i];
+    else
+        for (int i = 0; i < 2; i++)
+            ((uint64_t *)out)[i] = ((const uint64_t *)a)[i] ^ ((const uint64_t *)b)[i];
+}
