@@ -69,7 +69,7 @@ def replay_on(
     plan = Plan(
         image,
         model,
-        Code(image, model, library),
+        Code(image, model, library, witness),
         witness.windows,
         points,
         deadline,

@@ -41,10 +41,10 @@ class Interpreter:
     def run(self, address: int) -> int:
         while site := self._admit(address):
             instruction = site.instruction
-            if timed := site.instruction.timed:
+            if site.timed:
                 operands = timed_operands(instruction, self._registers, self._bus.peek)
                 address = execute(instruction, self._registers, self._bus)
-                self._bus.note(*operand_event(timed.arithmetic, operands))
+                self._bus.note(*operand_event(site.timed, operands))
             elif instruction.repeat is None:
                 address = execute(instruction, self._registers, self._bus)
             else:

@@ -148,12 +148,12 @@ class Emulator:
         if site is None or site.external:
             self._stopped = address, site
             uc.emu_stop()
-        elif timed := site.instruction.timed:
+        elif site.timed:
             registers = [0] * len(self._arch.registers)
             for slot in slots_timed(site.instruction):
                 registers[slot] = self.get(slot)
             operands = timed_operands(site.instruction, registers, self._bus.peek)
-            self._operands = operand_event(timed.arithmetic, operands)
+            self._operands = operand_event(site.timed, operands)
 
     def _note_operands(self) -> None:
         if self._operands:
