@@ -41,14 +41,21 @@ class Request:
     placement: Placement = field(default_factory=Placement)
 
 
-def prepare(image: Image, request: Request, library: Library, clock: Clock) -> Subject:
+def prepare(
+    image: Image, request: Request, library: Library, clock: Clock, *, only_declared: bool = False
+) -> Subject:
     """Raises UsageError for a declaration that cannot be honoured."""
     model, blocks = request.model, Blocks.of_image(image)
     initial = InitialMemory(image, model, Domain(image.arch.bits, blocks.is_address))
     for start, size in request.unknown_memory:
         initial.declare(start, size, secret=False)
     calls = [(_one_function(image, call.function), call.arguments) for call in request.setup]
-    entry = lay_out(initial, [*calls, (request.function.address, request.arguments)], request.placement)
+    entry = lay_out(
+        initial,
+        [*calls, (request.function.address, request.arguments)],
+        request.placement,
+        only_declared=only_declared,
+    )
     bounds = Bounds(image, entry, request.objects)
     return Subject(
         blocks=blocks,
@@ -67,7 +74,7 @@ def prepare(image: Image, request: Request, library: Library, clock: Clock) -> S
 
 
 def validate(image: Image, request: Request, summaries: Mapping[str, Summary] | None = None) -> None:
-    prepare(image, request, Library(image, summaries or {}), Clock(0))
+    prepare(image, request, Library(image, summaries or {}), Clock(0), only_declared=True)
 
 
 def _one_function(image: Image, name: str) -> int:

@@ -15,6 +15,7 @@ from specsym.core.errors import TargetError
 
 class _Tag(IntEnum):
     PLTRELSZ = 2
+    PLTGOT = 3
     HASH = 4
     STRTAB = 5
     SYMTAB = 6
@@ -25,6 +26,10 @@ class _Tag(IntEnum):
     RELSZ = 18
     PLTREL = 20
     JMPREL = 23
+    INIT_ARRAY = 25
+    INIT_ARRAYSZ = 27
+    PREINIT_ARRAY = 32
+    PREINIT_ARRAYSZ = 33
     RELRSZ = 35
     RELR = 36
     GNU_HASH = 0x6FFFFEF5
@@ -55,6 +60,15 @@ class Dynamic:
             self._relocations(abi.relative) if header else self._static_relocations(abi.irelative)
         )
         self.symbols = self._symbols() if _Tag.SYMTAB in self._tags else []
+
+    @property
+    def offset_table(self) -> int | None:
+        return self._tags.get(_Tag.PLTGOT)
+
+    def constructor_arrays(self) -> list[tuple[int, int]]:
+        """(address, size), in the order in which they run."""
+        pairs = ((_Tag.PREINIT_ARRAY, _Tag.PREINIT_ARRAYSZ), (_Tag.INIT_ARRAY, _Tag.INIT_ARRAYSZ))
+        return [(self._tags[array], self._tags.get(size, 0)) for array, size in pairs if array in self._tags]
 
     def _offset(self, address: int) -> int:
         for header in self._elf.program_headers:

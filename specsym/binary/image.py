@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from typing import Any
 
 from specsym.arch.base import Arch
 from specsym.arch.draft import either_way
@@ -16,6 +17,7 @@ from specsym.binary.elf import ET_REL, PT_INTERP, UNDEFINED, Kind
 from specsym.binary.linking import Linker
 from specsym.binary.memory import PAGE, Import, Ranges, Section, Segment
 from specsym.binary.modules import Module
+from specsym.binary.startup import find_main
 from specsym.binary.symbols import Named, Spans, Symbol, SymbolTable, defined_symbols, matching
 from specsym.core.errors import UsageError, near_matches
 from specsym.core.findings import Place, Target
@@ -50,6 +52,7 @@ class Image:
         self.own_modules: tuple[Module, ...] = tuple(own)
         self._link = link
         self._debug = cache(DebugInfo)
+        self._derived: dict[object, Any] = {}
         main = own[0]
         self.bias = main.bias
         self.entry = main.elf.entry + main.bias if main.elf.entry and main.elf.type != ET_REL else None
@@ -73,6 +76,13 @@ class Image:
         twin.arch, twin._linked = self.arch.extended, self._linked
         return twin
 
+    def derived[T](self, make: Callable[["Image"], T]) -> T:
+        """What `make` works out from the image, once. `extended` shares it."""
+        if make not in self._derived:
+            self._derived[make] = make(self)
+        result: T = self._derived[make]
+        return result
+
     def needs_extension(self, address: int) -> bool:
         """Whether only `extended` supports the instruction there."""
         here = self.instruction(address)
@@ -84,6 +94,15 @@ class Image:
         return self._linked.segments
 
     @property
+    def linker(self) -> Linker:
+        return self._linked.linker
+
+    @property
+    def modules(self) -> Sequence[Module]:
+        """The target's own, then the libraries that are loaded with it."""
+        return self._linked.linker.modules
+
+    @property
     def sections(self) -> list[Section]:
         """The loaded sections of every module, by address. A file need not have any."""
         return [section for module in self._linked.linker.modules for section in module.sections]
@@ -92,6 +111,15 @@ class Image:
     def thread_pointer(self) -> int:
         """In an x86-64 kernel module, the base of `gs`."""
         return self._linked.linker.thread.pointer
+
+    @property
+    def thread_storage(self) -> range:
+        thread = self._linked.linker.thread
+        return range(thread.start, thread.end)
+
+    def offset_table(self, module: Module) -> int:
+        """The address of the GOT that the module's code uses."""
+        return module.offset_table or self._linked.linker.got.start
 
     def segment_at(self, address: int) -> Segment | None:
         linked = self._linked
@@ -109,6 +137,16 @@ class Image:
             return data
         rest = self.read(segment.end, size - here)
         return None if rest is None else data + rest
+
+    def stored(self, span: range) -> bytes:
+        """As many of its first bytes as the file holds: zero-filled memory may be of any size."""
+        start, parts = span.start, []
+        while start < span.stop and (segment := self.segment_at(start)):
+            parts.append(segment.data[start - segment.start : span.stop - segment.start])
+            if len(segment.data) < segment.end - segment.start:
+                break
+            start = segment.end
+        return b"".join(parts)
 
     def code(self, address: int) -> bytes:
         """Up to 16 executable bytes. They stop short of any whose value is unknown."""
@@ -136,6 +174,10 @@ class Image:
         """Whether the byte is in a word that the loader wrote, or in the GOT."""
         return address in self._linked.relocated
 
+    @property
+    def relocated_spans(self) -> list[range]:
+        return self._linked.relocated.spans()
+
     def is_linkage(self, address: int) -> bool:
         """Whether it is relocated and no variable of the program's: the GOT, the canary, a self pointer."""
         return address in self._linked.linkage
@@ -157,10 +199,10 @@ class Image:
 
     def surroundings(self, address: int) -> tuple[int, int] | None:
         """The section that holds the address, or else the segment."""
-        around = self._section_at(address) or self.segment_at(address)
+        around = self.section_at(address) or self.segment_at(address)
         return (around.start, around.end) if around else None
 
-    def _section_at(self, address: int) -> Section | None:
+    def section_at(self, address: int) -> Section | None:
         if module := self._module_at(address):
             return module.section_at(address)
         rooms = self._linked.linker.rooms
@@ -205,13 +247,19 @@ class Image:
     def object_at(self, address: int) -> Symbol | None:
         return self._objects.at(address)
 
+    @cached_property
+    def object_edges(self) -> list[int]:
+        """Where the objects that have symbols start and end, in order."""
+        return self._objects.edges()
+
     def function_at(self, address: int) -> Symbol | None:
         table = self._symbols if address < self._own[-1].end else self._other_symbols
         return table.functions.at(address)
 
-    def all_functions(self) -> list[Symbol]:
+    def all_functions(self, *, with_libraries: bool = False) -> list[Symbol]:
         """The target's own bodies, static ones and ifuncs' resolvers included: one for each address."""
-        starts = sorted({named.symbol.address for named in self._symbols.all if named.symbol.is_function})
+        everything = (*self._symbols.all, *(self._other_symbols.all if with_libraries else ()))
+        starts = sorted({named.symbol.address for named in everything if named.symbol.is_function})
         return [symbol for start in starts if (symbol := self.function_at(start))]
 
     def functions(self, pattern: str) -> list[Symbol]:
@@ -227,9 +275,30 @@ class Image:
         if not found:
             labels = [named for named in matching(pattern, table.all) if named.entry.kind == Kind.NOTYPE]
             found = [named for named in labels if named.module.is_code(named.symbol.address)]
+        if not found and pattern == "main" and self.main:
+            return [self.main]
         if not found:
             raise self._not_found("function", pattern, functions)
         return sorted(map(self._loaded, found), key=_by_address)
+
+    @cached_property
+    def main(self) -> Symbol | None:
+        """In a stripped program, the function that the start-up code passes to the C library."""
+        named = matching("main", [each for each in self._symbols.all if each.symbol.is_function])
+        if named := [each for each in named if each.entry.name == "main"]:
+            return self._loaded(max(named, key=lambda each: each.symbol.is_global))
+        if self.entry is None or not (self.references("__libc_start_main") or self.embeds_libc):
+            return None
+        address = find_main(self.arch, self.entry, self.instruction, self.read, self._own[0].is_code)
+        return None if address is None else Symbol("main", address, 0, True, True)
+
+    def constructors(self) -> list[int]:
+        """In the order in which they run: those of the libraries first."""
+        word, own = self.arch.word, len(self._own)
+        modules = (*reversed(self.modules[own:]), *self._own)
+        arrays = [self.stored(array) for module in modules for array in module.constructor_arrays()]
+        entries = (array[at : at + word] for array in arrays for at in range(0, len(array), word))
+        return [address for entry in entries if self.code(address := int.from_bytes(entry, "little"))]
 
     def global_functions(self) -> list[Symbol]:
         """Less the C library's start-up code and the compiler's thunks."""
@@ -332,7 +401,7 @@ class Image:
         """Like `probe+0x40`."""
         if symbol := self.object_at(address) or self.function_at(address):
             return f"{symbol.name}+{address - symbol.address:#x}"
-        if section := self._section_at(address):
+        if section := self.section_at(address):
             return f"{section.name}+{address - section.start:#x}"
         return f"{stub.name}+0x0" if (stub := self.import_at(address)) else None
 

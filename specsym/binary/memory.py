@@ -53,6 +53,9 @@ class Ranges:
     def __contains__(self, address: int) -> bool:
         return bool(bisect_right(self._edges, address) & 1)
 
+    def spans(self) -> list[range]:
+        return list(map(range, self._edges[::2], self._edges[1::2]))
+
     def clip(self, start: int, end: int) -> int:
         """Where the range first meets the set, or `end`."""
         index = bisect_right(self._edges, start)

@@ -35,7 +35,10 @@ from specsym.binary.memory import LINE, PAGE, Region, Section, align_up, split
 from specsym.core.errors import TargetError
 
 STUB_SIZE = 16
-_READ_ONLY_AFTER_LOADING = (".data.rel.ro", ".data..ro_after_init", ".init_array", ".fini_array")
+WRITTEN_DURING_INIT = ".data..ro_after_init"
+_READ_ONLY_AFTER_LOADING = (".data.rel.ro", WRITTEN_DURING_INIT, ".init_array", ".fini_array")
+_CONSTRUCTORS = (".preinit_array", ".init_array", ".ctors")
+_LAST_PRIORITY = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,10 @@ class Module(ABC):
     thread_block: ThreadBlock
     stubs: dict[int, int]
     """The stub of each ifunc, by the address of its resolver."""
+    relro = range(0)
+    """What is made read-only once the program has been loaded."""
+    offset_table: int | None = None
+    """The address of its own GOT."""
 
     def __init__(self, elf: Elf, abi: Abi) -> None:
         self.elf = elf
@@ -90,6 +97,20 @@ class Module(ABC):
 
     @abstractmethod
     def is_code(self, address: int) -> bool: ...
+
+    def code(self) -> list[range]:
+        return [range(section.start, section.end) for section in self.sections if section.executable]
+
+    def constructor_arrays(self) -> list[range]:
+        """In the order in which they run. A section's name may end in a priority."""
+
+        def order(section: Section) -> tuple[bool, int]:
+            priority = section.name.rpartition(".")[2]
+            is_number = priority.isascii() and priority.isdigit() and len(priority) < 6
+            return not section.name.startswith(".pre"), int(priority) if is_number else _LAST_PRIORITY
+
+        arrays = sorted((s for s in self.sections if s.name.startswith(_CONSTRUCTORS)), key=order)
+        return [range(section.start, section.end) for section in arrays]
 
     def _finish(self, resolvers: set[int]) -> None:
         """Check the limits, and put the ifuncs' stubs after the contents."""
@@ -143,6 +164,12 @@ class LinkedModule(Module):
         ]
         dynamic = Dynamic(elf, abi)
         self.symbols, self._relocations = dynamic.symbols, dynamic.relocations
+        self._constructor_arrays = dynamic.constructor_arrays()
+        tables = [s.start for name in (".got.plt", ".got") for s in self.sections if s.name == name]
+        named = dynamic.offset_table
+        self.offset_table = next(iter(tables), None) if named is None else named + self.bias
+        if relro := elf.program_header(PT_GNU_RELRO):
+            self.relro = range(relro.address + self.bias, relro.address + relro.size + self.bias)
         self.thread_block = ThreadBlock()
         if tls := elf.program_header(PT_TLS):
             initialised = min(tls.file_size, tls.size)
@@ -213,6 +240,19 @@ class LinkedModule(Module):
             section = self.section_at(address)
             return section is not None and section.executable
         return self._is_mapped_as_code(address)
+
+    def code(self) -> list[range]:
+        loads = [header for header in self._loads if header.flags & PF_X]
+        mapped = [range(h.address + self.bias, h.address + h.file_size + self.bias) for h in loads]
+        if not self.sections:
+            return mapped
+        # Hardening adds a segment that need not lie in any section.
+        sections = super().code()
+        return sections + [span for span in mapped if not any(s.start in span for s in sections)]
+
+    def constructor_arrays(self) -> list[range]:
+        named = [range(at + self.bias, at + size + self.bias) for at, size in self._constructor_arrays]
+        return named or super().constructor_arrays()
 
     def _is_mapped_as_code(self, address: int) -> bool:
         return any(h.flags & PF_X and 0 <= address - self.bias - h.address < h.size for h in self._loads)

@@ -61,6 +61,9 @@ class Spans:
         self._starts = [symbol.address for symbol, _ in ordered]
         self._reach = list(accumulate((end for _, end in ordered), max))
 
+    def edges(self) -> list[int]:
+        return sorted({edge for symbol, end in self._spans for edge in (symbol.address, end)})
+
     def at(self, address: int) -> Symbol | None:
         index = bisect_right(self._starts, address) - 1
         while index >= 0 and address < self._reach[index]:

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from specsym.machine.initial import InitialMemory, Kind
-from specsym.machine.terms import Content, Space, Term, Unknown, Value
+from specsym.machine.terms import Content, Overwrite, Space, Term, Unknown, Value
 
 
 class Byte(NamedTuple):
-    space: Space
+    space: Space | Overwrite
     address: int
 
 
@@ -20,7 +20,7 @@ def is_secret(initial: InitialMemory, key: Key) -> bool:
         return bool(key.shape.secret)
     if key.space is Space.FLAT:
         return initial.kind_at(key.address) is Kind.SECRET
-    return key.space is Space.OUTSIDE or initial.all_secret
+    return key.space is Space.OUTSIDE or (key.space is Space.FOREIGN and initial.all_secret)
 
 
 class Assignment:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Final, NamedTuple
 
 from specsym.machine.initial import InitialMemory, Kind
-from specsym.machine.terms import Content, Space, Term, base_and_offset
+from specsym.machine.terms import Content, Overwrite, Space, Term, base_and_offset
 from specsym.solve.assignment import Byte, is_secret
 from specsym.solve.encoding import (
     Script,
@@ -34,7 +34,7 @@ _LONGEST_RUN: Final = 1 << 16
 class _Read(NamedTuple):
     """One byte, in one run."""
 
-    space: Space
+    space: Space | Overwrite
     run: int
     address: Vector
     value: Vector
@@ -52,7 +52,7 @@ class Contents:
         self._word_bits = initial.domain.word_bits
         self.fixed: dict[tuple[Byte, int], Vector] = {}
         """The variable for each byte at a constant address, and run."""
-        self._floating: dict[tuple[Space, Term, int, int, bool], Vector] = {}
+        self._floating: dict[tuple[Space | Overwrite, Term, int, int, bool], Vector] = {}
         self.reads: list[_Read] = []
 
     def word(self, content: Content, address: Vector, run: int) -> Vector:
@@ -90,7 +90,7 @@ class Contents:
                     )
                 yield implies(same, equal(read.value, other.value))
 
-    def _byte_at(self, space: Space, address: int, run: int) -> Vector:
+    def _byte_at(self, space: Space | Overwrite, address: int, run: int) -> Vector:
         if space is Space.FLAT and (filed := self._initial.file_value(address, 1)) is not None:
             return number(filed, 8)
         key = Byte(space, address % (1 << self._word_bits))
@@ -99,7 +99,7 @@ class Contents:
             self.fixed[slot] = self._script.variable(8)
         return self.fixed[slot]
 
-    def _word_at(self, space: Space, address: int, size: int, run: int) -> Vector:
+    def _word_at(self, space: Space | Overwrite, address: int, size: int, run: int) -> Vector:
         if space is Space.FLAT and (filed := self._initial.file_value(address, size)) is not None:
             return number(filed, size * 8)
         return joined([self._byte_at(space, address + at, run) for at in reversed(range(size))])
@@ -113,7 +113,7 @@ class Contents:
 
         low, high = content.extent.low, content.extent.high + content.size - 1
         if content.space is not Space.FLAT:
-            value = variable(content.space is Space.OUTSIDE or self._initial.all_secret)
+            value = variable(is_secret(self._initial, Byte(content.space, 0)))
         elif self._initial.holds_secret(low, high):
             value = choice(self._in_secret(address, low, high), variable(True), variable(False))
         else:

@@ -1,0 +1,76 @@
+"""The functions of a library that callers reach by a pointer, and not by an exported name."""
+
+from typing import Final
+
+from specsym.binary.elf import ET_EXEC, PT_INTERP, STB_LOCAL, UNDEFINED, Kind
+from specsym.binary.image import Image, Symbol
+from specsym.binary.pointers.code import Code
+from specsym.binary.pointers.data import Data
+from specsym.binary.pointers.survey import Survey
+from specsym.binary.pointers.values import Pointer
+from specsym.binary.resolvers import implementations
+
+_BUDGET: Final = 60_000
+"""Instructions. In a larger library, any function whose address is taken counts."""
+
+
+def indirect_entries(image: Image) -> list[Symbol]:
+    """Those in exported tables, those that the code returns or hands out, and those of ifuncs.
+
+    A table that only the library's own code calls through gives none.
+    """
+    main = image.own_modules[0]
+    if main.elf.type == ET_EXEC or (main.elf.program_header(PT_INTERP) and image.main):
+        return []
+    code = Code.of(image)
+    data = Data(code)
+    named = {symbol.address for symbol in image.global_functions()}
+    found = _handed_out(image, code, data, _address_taken(image, code, data) - named)
+    for module in image.own_modules:
+        for resolver, stub in module.stubs.items():
+            # An ifunc that has a name is checked under it, with each of its implementations.
+            if stub not in named and (stub in found or _is_exported(image, resolver)):
+                found.update(implementations(image, resolver))
+    starts = (address for address in sorted(found - named) if not image.import_at(address))
+    return [_symbol(image, address) for address in starts]
+
+
+def _address_taken(image: Image, code: Code, data: Data) -> set[int]:
+    stubs = {stub for module in image.own_modules for stub in module.stubs.values()}
+    taken = {value for _, value in data.pointers} | {each.target for each in code.references}
+    if image.arch.shares_anchors:
+        taken |= {symbol.address for symbol in image.all_functions()}
+    own = (address for address in taken if any(module.is_code(address) for module in image.own_modules))
+    return {address for address in own if code.starts_function(address)} | (taken & stubs)
+
+
+def _handed_out(image: Image, code: Code, data: Data, candidates: set[int]) -> set[int]:
+    survey = Survey(data, code, candidates.__contains__)
+    exported: set[Pointer] = {
+        address
+        for module in image.own_modules
+        for symbol in module.symbols
+        if symbol.kind == Kind.OBJECT and symbol.binding != STB_LOCAL and symbol.section != UNDEFINED
+        if (address := module.value(symbol))
+    }
+    spans = [range(address, address + 1) for address in sorted(candidates)]
+    findings = survey.findings(spans, _BUDGET, escaped=exported)
+    if findings.complete:
+        return candidates.intersection(findings.escapes)
+    arrays = [span for module in image.own_modules for span in module.constructor_arrays()]
+    return candidates - {value for span in arrays for _, value in data.pointers_in(span)}
+
+
+def _is_exported(image: Image, resolver: int) -> bool:
+    return any(
+        symbol.kind == Kind.IFUNC and symbol.binding != STB_LOCAL and module.value(symbol) == resolver
+        for module in image.own_modules
+        for symbol in module.symbols
+    )
+
+
+def _symbol(image: Image, address: int) -> Symbol:
+    symbol = image.function_at(address)
+    if symbol is not None and symbol.address == address:
+        return symbol
+    return Symbol(hex(image.shown_address(address)), address, 0, True, False)

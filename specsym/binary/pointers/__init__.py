@@ -1,0 +1,1 @@
+"""Follows the addresses of globals and of functions through the loaded code, to see what is done with them."""

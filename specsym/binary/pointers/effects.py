@@ -1,0 +1,51 @@
+"""What one function, with those that it calls, does with the addresses that are being followed."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from specsym.binary.pointers.values import Pointer, Value
+
+
+class Write(NamedTuple):
+    to: Pointer
+    size: int
+    value: Value
+
+
+class Arguments(NamedTuple):
+    registers: tuple[tuple[int, Value], ...] = ()
+    """By slot."""
+    stack: tuple[tuple[int, Value], ...] = ()
+    """By offset from the stack pointer on entry."""
+
+
+@dataclass(eq=False)
+class Effects:
+    writes: set[Write] = field(default_factory=set)
+    escapes: set[Pointer] = field(default_factory=set)
+    """Handed to code, or stored in memory, where they cannot be followed."""
+    copied: set[Pointer] = field(default_factory=set)
+    """The pointers that these point to escape."""
+    loaded: set[range] = field(default_factory=set)
+    """The variables that it reads pointers from."""
+    passed_over: set[int] = field(default_factory=set)
+    """Functions that it calls and that were not entered."""
+    too_deep: set[int] = field(default_factory=set)
+    """Those of them that should have been."""
+    results: dict[int, Value] = field(default_factory=dict)
+    """The result registers on return."""
+    meant_result: Value = frozenset()
+    """What the first of them holds for no other purpose than to be returned."""
+    cost: int = 0
+    """The function's own instructions."""
+    callees: set["Effects"] = field(default_factory=set)
+
+    def include(self, callee: "Effects") -> None:
+        if callee not in self.callees:
+            self.callees |= {callee, *callee.callees}
+            self.writes |= callee.writes
+            self.escapes |= callee.escapes
+            self.copied |= callee.copied
+            self.loaded |= callee.loaded
+            self.passed_over |= callee.passed_over
+            self.too_deep |= callee.too_deep

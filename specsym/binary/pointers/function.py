@@ -1,0 +1,344 @@
+"""Follows pointers through one function, and into the functions that it passes them to."""
+
+import heapq
+from collections import Counter
+from typing import Final
+
+from specsym.arch.flow_base import Kind
+from specsym.arch.ir import Flow, Instruction
+from specsym.binary.flow.noreturn import never_returns
+from specsym.binary.linking import TLS_DESCRIPTOR
+from specsym.binary.pointers.effects import Arguments, Effects
+from specsym.binary.pointers.frame import Frame
+from specsym.binary.pointers.imports import Writes, writes_of
+from specsym.binary.pointers.instructions import Interpreter, Program
+from specsym.binary.pointers.values import (
+    ANY,
+    ARGUMENT,
+    UNKNOWN,
+    Returned,
+    Stack,
+    Value,
+    only_constant,
+    value_of,
+)
+
+_STACK_ARGUMENTS: Final = 16
+_LONGEST_STUB: Final = 6
+_MOST_VISITS: Final = 64
+_THREAD_LOOK_UPS: Final = ("__tls_get_addr", "___tls_get_addr", TLS_DESCRIPTOR)
+
+
+def trace(program: Program, function: int, arguments: Arguments | None) -> Effects:
+    """With no arguments, they are whatever a caller passes."""
+    return _Tracer(program, function).run(arguments)
+
+
+class _Tracer:
+    def __init__(self, program: Program, start: int) -> None:
+        self._program, self._code, self._start = program, program.code, start
+        self._image = program.code.image
+        self._arch = self._image.arch
+        self._convention = convention = self._arch.convention
+        self._passing = (*convention.arguments, *program.code.searches.private_arguments)
+        self._results = (convention.result, *convention.further_results[:1])
+        self._clobbered = frozenset(convention.clobbered)
+        self._extent = program.code.function_at(start)
+        self._effects = Effects()
+        self._machine = Interpreter(program, self._effects)
+        self._frames: dict[int, Frame] = {}
+        self._pending: list[int] = []
+        self._visits: Counter[int] = Counter()
+        self._sizes: dict[int, int] = {}
+        self._before_jump: Frame | None = None
+        self._before_call: Frame | None = None
+
+    def run(self, arguments: Arguments | None) -> Effects:
+        self._reach(self._start, self._on_entry(arguments))
+        self._settle()
+        # Only a jump table or an exception leads to the rest. Each of them may have any state that does.
+        strays: list[int] = []
+        address = self._start
+        while address < self._extent.stop and (arguments is None or self._code.is_delimited(self._start)):
+            if address not in self._sizes:
+                decoded = self._code.decoded(address)
+                if decoded and decoded.kind in (Kind.PADDING, Kind.TRAP):
+                    address += decoded.size
+                    continue
+                strays.append(address)
+                self._enter_strays(strays[-1:])
+            address += self._sizes.get(address) or 1
+        self._enter_strays(strays)
+        self._effects.cost = len(self._sizes)
+        return self._effects
+
+    def _enter_strays(self, strays: list[int]) -> None:
+        for address in strays:
+            frame = self._before_jump or self._before_call
+            if frame is None or not self._code.is_delimited(self._start):
+                self._reach(address, self._on_entry(Arguments()))
+            if frame is not None:
+                self._reach(address, frame.copy())
+        self._settle()
+
+    def _on_entry(self, arguments: Arguments | None) -> Frame:
+        convention, word = self._convention, self._arch.word
+        frame = Frame({})
+        if arguments is None:
+            # A cold part is entered with its function's registers, of which one may point to the GOT.
+            if got := self._code.got_for(self._start):
+                frame.registers = dict.fromkeys(self._arch.unicorn_registers, ANY | {got})
+            frame.registers |= dict.fromkeys(self._passing, ARGUMENT)
+            for number in range(0 if convention.arguments else _STACK_ARGUMENTS):
+                frame.slots[convention.stack_arguments + number * word] = (word, ARGUMENT)
+        else:
+            frame.registers |= arguments.registers
+            frame.slots = {offset: (word, value) for offset, value in arguments.stack}
+        frame.registers[convention.stack_pointer] = frozenset({Stack(0)})
+        frame.registers[convention.thread_pointer] = frozenset({self._image.thread_pointer})
+        return frame
+
+    def _reach(self, address: int, frame: Frame, source: int = 0) -> None:
+        known, arithmetic = self._frames.get(address), self._program.arithmetic
+        if known is None:
+            self._frames[address] = frame
+        else:
+            visits = self._visits[address]
+            widens = (address <= source and visits > 1) or visits > _MOST_VISITS
+            join = arithmetic.widened if widens else arithmetic.joined
+            if not known.absorb(frame, join, self._convention.stack_pointer):
+                return
+        if address not in self._pending:
+            heapq.heappush(self._pending, address)
+
+    def _settle(self) -> None:
+        while self._pending:
+            address = heapq.heappop(self._pending)
+            self._visits[address] += 1
+            self._machine.frame = self._frames[address].copy()
+            self._run_block(address)
+
+    def _run_block(self, address: int) -> None:
+        machine = self._machine
+        while instruction := self._code.instruction(address):
+            self._sizes[address] = instruction.size
+            following = address + instruction.size
+            goes_on = self._step(instruction) and following != self._extent.stop
+            if not goes_on:
+                return
+            if instruction.flow is Flow.BRANCH or following in self._frames:
+                self._reach(following, machine.frame, address)
+                return
+            address = following
+
+    def _step(self, instruction: Instruction) -> bool:
+        """Returns whether the next instruction may run."""
+        machine, flow = self._machine, instruction.flow
+        target = machine.run(instruction)
+        if flow is Flow.BRANCH and isinstance(instruction.target, int):
+            self._reach(instruction.target, machine.frame.copy(), instruction.address)
+        elif flow is Flow.CALL and instruction.target != instruction.address + instruction.size:
+            return self._call_in_line(instruction, target)
+        elif flow is Flow.JUMP:
+            self._jump(instruction, target)
+        elif flow is Flow.RETURN:
+            self._return()
+        elif flow is Flow.SYSTEM_CALL:
+            for slot in self._arch.unicorn_registers.keys() - {self._convention.stack_pointer}:
+                machine.escape(machine.register(slot) if slot != self._convention.thread_pointer else ANY)
+            machine.expose_shared_slots()
+            machine.frame.set(self._convention.result, ANY)
+        return flow not in (Flow.JUMP, Flow.RETURN, Flow.TRAP)
+
+    def _call_in_line(self, instruction: Instruction, target: Value) -> bool:
+        frame, stack_pointer = self._machine.frame, self._convention.stack_pointer
+        after = Stack(self._machine.stack_offset() + self._convention.stack_arguments)
+        decoded = self._code.decoded(instruction.address) if self._convention.link is None else None
+        if decoded and decoded.kind is Kind.RETURN:
+            self._return()
+            return False
+        is_retpoline = decoded is not None and decoded.kind is Kind.INDIRECT_JUMP
+        returns = self._call(ANY if is_retpoline else target)
+        frame = self._machine.frame
+        frame.registers[stack_pointer] = frozenset({after})
+        frame.pushed = frozenset()
+        self._before_call = self._gathered(self._before_call)
+        return returns and not is_retpoline
+
+    def _jump(self, instruction: Instruction, target: Value) -> None:
+        machine = self._machine
+        leaves = machine.stack_offset() == 0
+        if isinstance(address := instruction.target, int):
+            elsewhere = self._code.function_at(address)
+            is_call = address not in self._extent and elsewhere.start == address
+            if not (leaves and (is_call or self._is_stub(address))):
+                self._reach(address, machine.frame, instruction.address)
+                return
+        else:
+            labels = [each for each in target if isinstance(each, int) and each in self._extent[1:]]
+            for label in labels:
+                self._reach(label, machine.frame.copy(), instruction.address)
+            if len(labels) == len(target):
+                return
+            self._before_jump = self._gathered(self._before_jump)
+        if leaves and self._call(target):
+            self._return()
+
+    def _is_stub(self, address: int) -> bool:
+        around = self._image.section_at(address)
+        return self._image.import_at(address) is not None or (around is not None and "plt" in around.name)
+
+    def _gathered(self, known: Frame | None) -> Frame:
+        if known is None:
+            return self._machine.frame.copy()
+        known.absorb(self._machine.frame, self._program.arithmetic.joined, self._convention.stack_pointer)
+        return known
+
+    def _return(self) -> None:
+        machine, effects = self._machine, self._effects
+        for slot in self._results:
+            effects.results[slot] = effects.results.get(slot, frozenset()) | machine.register(slot)
+        if not machine.frame.result_used:
+            effects.meant_result |= machine.register(self._convention.result)
+
+    def _call(self, target: Value) -> bool:
+        """The stack is as the callee finds it. Returns whether it may return."""
+        machine = self._machine
+        if (address := only_constant(target)) is not None:
+            behind = self._through_stub(address)
+            if behind is None:
+                return True
+            target = behind
+        before, after = machine.frame, None
+        for each in target:
+            machine.frame = before.copy() if len(target) > 1 else before
+            if self._call_one(each if isinstance(each, int) else None):
+                after = self._gathered(after) if len(target) > 1 else machine.frame
+        machine.frame = after or before
+        return after is not None
+
+    def _through_stub(self, start: int) -> Value | None:
+        """Where a PLT entry or a thunk leads. None if it only loads the program counter, and returns."""
+        machine, address, body = self._machine, start, []
+        decoded = self._code.decoded(start)
+        if decoded and decoded.kind is Kind.INDIRECT_JUMP and decoded.thunk_store:
+            return ANY
+        if decoded and decoded.kind is Kind.RETURN:
+            return None
+        while len(body) < _LONGEST_STUB and (instruction := self._code.instruction(address)):
+            body.append(instruction)
+            if instruction.flow is not Flow.NEXT:
+                break
+            address += instruction.size
+        is_getter = len(body) == 2 and body[-1].flow is Flow.RETURN and self._arch.bits == 32
+        is_jump = bool(body) and body[-1].flow is Flow.JUMP and body[-1].is_indirect
+        if not (is_getter or (is_jump and (self._is_stub(start) or not self._image.sections))):
+            return frozenset({start})
+        *_, target = map(machine.run, body)
+        return None if is_getter else target
+
+    def _call_one(self, address: int | None) -> bool:
+        imported = None if address is None else self._image.import_at(address)
+        if imported and imported.name in _THREAD_LOOK_UPS:
+            self._look_up_thread_local(imported.name)
+        elif imported and (writes := writes_of(imported.name)):
+            self._call_known(writes)
+        elif address is None or imported:
+            self._call_unknown()
+        elif self._code.holds(address):
+            self._call_own(address)
+        else:
+            return False
+        return not (imported and never_returns(imported.name))
+
+    def _argument(self, position: int) -> Value:
+        machine, in_registers = self._machine, self._convention.arguments
+        if position < len(in_registers):
+            return machine.register(in_registers[position])
+        above = self._convention.stack_arguments + (position - len(in_registers)) * self._arch.word
+        return machine.load(frozenset({Stack(machine.stack_offset() + above)}), self._arch.word)
+
+    def _stack_arguments(self) -> list[tuple[int, Value]]:
+        """By offset from the stack pointer. A tail call passes on what the function was given."""
+        frame, word, bottom = self._machine.frame, self._arch.word, self._machine.stack_offset()
+        found = []
+        for offset in range(self._convention.stack_arguments, _STACK_ARGUMENTS * word, word):
+            if bottom and bottom + offset not in frame.pushed:
+                break
+            if slot := frame.slots.get(bottom + offset):
+                found.append((offset, slot[1]))
+        return found
+
+    def _clobber(self, result: Value = ANY) -> None:
+        frame = self._machine.frame
+        frame.registers = {s: value for s, value in frame.registers.items() if s not in self._clobbered}
+        frame.set(self._convention.result, result)
+        frame.result_used = False
+
+    def _call_unknown(self) -> None:
+        machine = self._machine
+        in_registers = map(machine.register, self._convention.arguments)
+        for value in (*in_registers, *(value for _, value in self._stack_arguments())):
+            machine.escape(value)
+        machine.expose_shared_slots()
+        self._clobber()
+
+    def _call_known(self, writes: Writes) -> None:
+        machine = self._machine
+        if writes.through is not None:
+            size = writes.words * self._arch.word if writes.words else writes.size
+            if writes.length is not None:
+                size = only_constant(self._argument(writes.length))
+            source = ANY if writes.copies is None else self._argument(writes.copies)
+            machine.fill(self._argument(writes.through), size, source)
+        self._clobber(machine.sum(self._argument(0), ANY) | ANY if writes.returns_part else ANY)
+        machine.frame.result_used = True
+
+    def _look_up_thread_local(self, name: str) -> None:
+        """The loader leaves an offset from the thread pointer in the second word of the argument."""
+        machine, convention, word = self._machine, self._convention, self._arch.word
+        pair = self._argument(0) if name == _THREAD_LOOK_UPS[0] else machine.register(convention.result)
+        offset = machine.load(machine.sum(pair, frozenset({word})), word)
+        if name == TLS_DESCRIPTOR:
+            machine.frame.set(convention.result, offset)
+        else:
+            self._clobber(machine.sum(machine.register(convention.thread_pointer), offset))
+
+    def _call_own(self, function: int) -> None:
+        machine, frame = self._machine, self._machine.frame
+        registers = [(slot, machine.register(slot)) for slot in self._passing]
+        stack = self._stack_arguments()
+        for _, value in (*registers, *stack):
+            machine.share_frame(value)
+        machine.expose_shared_slots()
+        whole = self._program.must_enter(function)
+        arguments = Arguments(self._passed(registers, whole=whole), self._passed(stack, whole=whole))
+        enters = whole or any(arguments)
+        callee = self._program.called(function, arguments) if enters else None
+        # A compiler that knows the callee keeps values in any register that the callee leaves alone.
+        for slot in self._clobbered & frame.registers.keys():
+            frame.set(slot, value_of({UNKNOWN, *self._lasting(frame.registers[slot])}))
+        frame.result_used = False
+        if callee is not None:
+            self._effects.include(callee)
+            for slot in self._results:
+                frame.set(slot, value_of(callee.results.get(slot, ANY)))
+            frame.result_used = not any(machine.pointers(callee.meant_result))
+            return
+        self._effects.passed_over.add(function)
+        if enters:
+            self._effects.too_deep.add(function)
+            for _, value in (*registers, *stack):
+                machine.escape(value)
+        frame.set(self._convention.result, frozenset({Returned(function)}))
+
+    def _lasting(self, value: Value) -> Value:
+        """Small numbers would only make needless possibilities."""
+        return frozenset(each for each in value if not isinstance(each, int) or self._image.segment_at(each))
+
+    def _passed(self, values: list[tuple[int, Value]], *, whole: bool) -> tuple[tuple[int, Value], ...]:
+        return tuple(
+            (place, value_of(UNKNOWN if isinstance(each, Stack) else each for each in value))
+            for place, value in values
+            if value is not ANY and (whole or any(self._machine.pointers(value)))
+        )

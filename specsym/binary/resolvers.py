@@ -1,0 +1,15 @@
+"""The functions that an ifunc's resolver may choose."""
+
+from specsym.binary.image import Image
+from specsym.binary.pointers.effects import Arguments
+from specsym.binary.pointers.values import ANY
+from specsym.binary.variables import Variables
+
+
+def implementations(image: Image, resolver: int) -> list[int]:
+    """Empty unless they are all known."""
+    variables = Variables.of(image)
+    result = variables.survey.effects(resolver, Arguments()).results.get(image.arch.convention.result, ANY)
+    found = variables.constants(result, image.arch.word)
+    functions = [at for at in sorted(found.values) if image.code(at) or image.import_at(at)]
+    return functions if found.complete else []

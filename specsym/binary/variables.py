@@ -1,0 +1,244 @@
+"""What the loaded code can put in each writable global."""
+
+from collections.abc import Callable, Iterator
+from typing import Final, NamedTuple
+
+from specsym.binary.image import Image
+from specsym.binary.pointers.code import Code
+from specsym.binary.pointers.data import Data
+from specsym.binary.pointers.effects import Arguments, Write
+from specsym.binary.pointers.survey import Findings, Survey
+from specsym.binary.pointers.values import (
+    ANY,
+    MOST_CONSTANTS,
+    Indexed,
+    Loaded,
+    Page,
+    Pointer,
+    Returned,
+    Value,
+)
+
+_BUDGET: Final = 25_000
+"""Instructions to read for one object. If more can reach it, it may hold anything."""
+_LONGEST_STRUCTURE: Final = 1024
+"""How far from an object a compiler's biased pointer to it may lie, or one of its fields from a pointer."""
+_SMALLEST_ARRAY: Final = 9
+_DEEPEST_COPY: Final = 4
+_CELL: Final = 8
+_PER_CPU: Final = ".data..percpu"
+
+
+class Possible(NamedTuple):
+    values: frozenset[int]
+    complete: bool
+    """If not, it may take other values too."""
+
+
+class Variable(NamedTuple):
+    """Up to eight bytes that code can change, and that no store divides."""
+
+    start: int
+    size: int
+    possible: Possible
+    """With the file's value."""
+
+
+class _Changes(NamedTuple):
+    """What is done through the addresses in one extent."""
+
+    stores: list[Write]
+    """At fixed addresses, which may lie beyond it."""
+    anywhere: list[tuple[int, Value]]
+    """The size and value of each store that may be anywhere in it."""
+    runs_on: bool
+    """Whether those may be meant for what follows."""
+    complete: bool
+
+
+class Variables:
+    """`counts` accepts the functions that may have run. Code is read only when a question needs it."""
+
+    def __init__(self, survey: Survey, counts: Callable[[int], bool] = lambda function: True) -> None:
+        self.survey = survey
+        self._counts = counts
+        self._image, self._data = survey.code.image, survey.data
+        self._word = self._image.arch.word
+        self._changes: dict[range, _Changes] = {}
+        self._cells: dict[int, tuple[Variable, ...]] = {}
+
+    @staticmethod
+    def of(image: Image) -> "Variables":
+        return image.derived(_of_all_code)
+
+    def at(self, address: int) -> Variable | None:
+        """None if the byte keeps its value."""
+        for variable in self._cell(address - address % _CELL):
+            if 0 <= address - variable.start < variable.size:
+                return variable
+        return None
+
+    def within(self, start: int, end: int) -> Iterator[Variable]:
+        address = start
+        while address < end:
+            stop = self._steady_until(address)
+            if stop > address:
+                address = stop
+                continue
+            cell = address - address % _CELL
+            yield from (
+                each for each in self._cell(cell) if each.start < end and each.start + each.size > address
+            )
+            address = cell + _CELL
+
+    def constants(self, value: Value, size: int, depth: int = _DEEPEST_COPY) -> Possible:
+        found: set[int] = set()
+        complete = True
+        for each in value:
+            part = Possible(frozenset(), False)
+            if isinstance(each, int | Page):
+                part = Possible(frozenset({each if isinstance(each, int) else each.address}), True)
+            elif isinstance(each, Returned) and depth:
+                results = self.survey.effects(each.function, Arguments()).results
+                part = self.constants(results.get(self._image.arch.convention.result, ANY), size, depth - 1)
+            elif isinstance(each, Loaded) and depth:
+                parts = [self._contents(at, each.size, depth - 1) for at in each.span[:: each.size]]
+                part = Possible(frozenset().union(*[p.values for p in parts]), all(p.complete for p in parts))
+            found |= part.values
+            complete &= part.complete
+        return Possible(frozenset(constant % (1 << 8 * size) for constant in found), complete)
+
+    def _is_changeable(self, address: int) -> bool:
+        return self._data.is_variable(address) or self._data.is_protected_late(address)
+
+    def _is_per_cpu(self, address: int) -> bool:
+        section = self._image.section_at(address)
+        return section is not None and section.name == _PER_CPU
+
+    def _steady_until(self, address: int) -> int:
+        """The end of a stretch from there on that nothing changes; it may be empty."""
+        segment = self._image.segment_at(address)
+        if segment is None or not (segment.writable or self._data.was_writable(segment)):
+            return segment.end if segment else address
+        extent = self._data.extent(address)
+        if not extent.sized or not self._is_changeable(address):
+            return address
+        changes = self._of(extent.span)
+        if changes.anywhere or not changes.complete or self._is_per_cpu(address):
+            return address
+        if self._is_overrun(address):
+            return address
+        stores = [w.to for w in changes.stores if isinstance(w.to, int) and w.to + w.size > address]
+        return min([extent.span.stop, *stores])
+
+    def _cell(self, start: int) -> tuple[Variable, ...]:
+        if start not in self._cells:
+            self._cells[start] = tuple(self._divided(start))
+        return self._cells[start]
+
+    def _divided(self, start: int) -> Iterator[Variable]:
+        end = start + _CELL
+        changeable = [at for at in range(start, end) if self._is_changeable(at)]
+        if not changeable:
+            return
+        edges = {start, end, start + self._word, changeable[0], changeable[-1] + 1}
+        for span in {self._data.extent(at).span for at in changeable}:
+            edges |= {span.start, span.stop}
+        for first in sorted(edges.intersection(changeable)):
+            for store in self._stores(first, _CELL):
+                assert isinstance(store.to, int)
+                edges |= {store.to, store.to + store.size}
+        ordered = sorted(edge for edge in edges if start <= edge <= end)
+        for first, stop in zip(ordered, ordered[1:], strict=False):
+            possible = self._contents(first, stop - first, _DEEPEST_COPY)
+            if first in changeable and (len(possible.values) > 1 or not possible.complete):
+                yield Variable(first, stop - first, possible)
+
+    def _contents(self, address: int, size: int, depth: int) -> Possible:
+        """Of bytes that lie in one extent."""
+        found = {int.from_bytes(self._image.read(address, size) or b"", "little")}
+        if not self._is_changeable(address):
+            return Possible(frozenset(found), not self._image.is_opaque(address))
+        span = self._data.extent(address).span
+        changes = self._of(span)
+        complete = changes.complete and not self._is_per_cpu(address)
+        stores = [(w.to, w.size, w.value) for w in self._stores(address, size) if isinstance(w.to, int)]
+        stores += [
+            (address - (address - span.start) % width, width, value) for width, value in changes.anywhere
+        ]
+        for start, width, value in stores:
+            if start < address + size and address < start + width:
+                part = self.constants(value, width, depth)
+                covers = start <= address and address + size <= start + width
+                found |= {
+                    each >> 8 * (address - start) & (1 << 8 * size) - 1 for each in part.values if covers
+                }
+                complete &= part.complete and covers
+        # A write that ran on from a neighbour is not taken to reach a pointer that has a use of its own.
+        is_pointer = size == self._word and any(map(self._image.segment_at, found))
+        if complete and not is_pointer and self._is_overrun(address):
+            complete = False
+        if len(found) > MOST_CONSTANTS:
+            return Possible(frozenset(), False)
+        return Possible(frozenset(found), complete)
+
+    def _stores(self, address: int, size: int) -> list[Write]:
+        """With no symbol, the address may be a field that is reached from the start of an earlier extent."""
+        extent = self._data.extent(address)
+        spans = [extent.span]
+        if not extent.sized:
+            lowest = max(self._data.unsized_stretch(address).start, address - _LONGEST_STRUCTURE)
+            spans += self._before(extent.span, lowest)
+        return [
+            store
+            for span in spans
+            for store in self._of(span).stores
+            if isinstance(store.to, int) and store.to < address + size and address < store.to + store.size
+        ]
+
+    def _is_overrun(self, address: int) -> bool:
+        """Whether a write through a pointer to an earlier extent may reach it."""
+        extent, around = self._data.extent(address), self._image.surroundings(address)
+        if not self._data.is_variable(address) or around is None:
+            return False
+        if extent.sized:
+            earlier = self._before(extent.span, max(around[0], extent.span.start - _LONGEST_STRUCTURE))
+            return len(extent.span) >= _SMALLEST_ARRAY and any(self._of(span).runs_on for span in earlier)
+        for span in self._before(extent.span, self._data.unsized_stretch(address).start):
+            changes = self._of(span)
+            if changes.anywhere or not changes.complete:
+                return True
+            if any(isinstance(w.to, int) and 0 <= address - w.to < w.size for w in changes.stores):
+                return address - span.stop >= _LONGEST_STRUCTURE
+        return False
+
+    def _before(self, span: range, lowest: int) -> Iterator[range]:
+        """The extents down to there, nearest first."""
+        while span.start > lowest:
+            span = self._data.extent(span.start - 1).span
+            yield span
+
+    def _of(self, span: range) -> _Changes:
+        if span not in self._changes:
+            self._changes[span] = self._sorted(span, self.survey.findings([span], _BUDGET, self._counts))
+        return self._changes[span]
+
+    def _sorted(self, span: range, findings: Findings) -> _Changes:
+        def reaches(pointer: Pointer) -> bool:
+            return self._data.is_variable(span.start) and span in self.survey.objects(pointer)
+
+        indexed = [write for write in findings.writes if isinstance(write.to, Indexed) and reaches(write.to)]
+        escapes = list(filter(reaches, findings.escapes))
+        anywhere = [(write.size, write.value) for write in indexed] + [(1, ANY)] * bool(escapes)
+        vague = [each for each in (*escapes, *(write.to for write in indexed)) if isinstance(each, Indexed)]
+        is_array = self._data.extent(span.start).sized and len(span) >= _SMALLEST_ARRAY
+        runs_on = any(
+            not is_array or span.start not in (each.base, each.base + each.displacement) for each in vague
+        )
+        stores = [write for write in findings.writes if isinstance(write.to, int)]
+        return _Changes(stores, anywhere, runs_on, findings.complete)
+
+
+def _of_all_code(image: Image) -> Variables:
+    code = Code.of(image)
+    return Variables(Survey(Data(code), code, lambda address: False))
