@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 from specsym.binary.image import Image, Symbol
 from specsym.binary.points import points_by_address
@@ -19,6 +20,7 @@ from specsym.machine.leaks import Aim
 from specsym.machine.observer import Observer
 from specsym.machine.stage import Subject
 from specsym.speculation import accesses, predictors
+from specsym.speculation.stores import WatchedStores
 from specsym.summaries.call import Summary
 from specsym.summaries.library import Library
 from specsym.summaries.routines import LibraryRoutines
@@ -32,8 +34,6 @@ class Request:
     model: Model = field(default_factory=Model)
     budget: Budget = field(default_factory=Budget)
     report_reads: bool = False
-    objects: tuple[tuple[int, int], ...] = ()
-    """(address, size) of globals that have no symbol, where the caller knows their extent."""
     unknown_memory: tuple[tuple[int, int], ...] = ()
     """(address, size) of globals that start as public unknowns, whatever the model says."""
     aims: tuple[Aim, ...] = ()
@@ -56,7 +56,7 @@ def prepare(
         request.placement,
         only_declared=only_declared,
     )
-    bounds = Bounds(image, entry, request.objects)
+    bounds = Bounds(image, entry)
     return Subject(
         blocks=blocks,
         model=model,
@@ -66,7 +66,9 @@ def prepare(
         observer=Observer(model, entry, initial),
         routines=LibraryRoutines(image, library),
         predictors=predictors(image, model),
-        accesses=accesses(model),
+        accesses=partial(WatchedStores, {aim.read for aim in request.aims})
+        if request.aims
+        else accesses(model),
         points=points_by_address(image, model),
         clock=clock,
         loop_bound=request.budget.loop_bound,

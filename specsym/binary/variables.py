@@ -1,6 +1,7 @@
 """What the loaded code can put in each writable global."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Final, NamedTuple
 
 from specsym.binary.image import Image
@@ -149,7 +150,7 @@ class Variables:
                 assert isinstance(store.to, int)
                 edges |= {store.to, store.to + store.size}
         ordered = sorted(edge for edge in edges if start <= edge <= end)
-        for first, stop in zip(ordered, ordered[1:], strict=False):
+        for first, stop in pairwise(ordered):
             possible = self._contents(first, stop - first, _DEEPEST_COPY)
             if first in changeable and (len(possible.values) > 1 or not possible.complete):
                 yield Variable(first, stop - first, possible)

@@ -1,1 +1,1 @@
-"""Follows the addresses of globals and of functions through the loaded code, to see what is done with them."""
+"""Follows the addresses of globals and of functions through the code, to see what is done with them."""

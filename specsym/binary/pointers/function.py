@@ -219,7 +219,7 @@ class _Tracer:
 
     def _through_stub(self, start: int) -> Value | None:
         """Where a PLT entry or a thunk leads. None if it only loads the program counter, and returns."""
-        machine, address, body = self._machine, start, []
+        machine, address, body = self._machine, start, list[Instruction]()
         decoded = self._code.decoded(start)
         if decoded and decoded.kind is Kind.INDIRECT_JUMP and decoded.thunk_store:
             return ANY

@@ -1,4 +1,4 @@
-"""What library functions do with the pointers that they get. Any other may write through them and keep them."""
+"""What library functions do with the pointers that they get. Others may write through and keep them."""
 
 import re
 from typing import Final, NamedTuple
