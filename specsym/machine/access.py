@@ -70,7 +70,7 @@ class Accesses:
         self.state = state
         self._values.facts = state.facts
         self._remaining = remaining
-        self._transient = state.source is not None
+        self._transient = self._values.transient = state.source is not None
         self._watching = state.call_number == self._checked_call
         self._tracing = self._watching and self.stage.traces_constants
 

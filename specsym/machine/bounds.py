@@ -12,7 +12,7 @@ from specsym.machine.entry import MOST_BUFFERS, Entry
 from specsym.machine.evidence import Extents, Stretches
 from specsym.machine.shapes import LOST, Shape
 from specsym.machine.state import State
-from specsym.machine.sums import has_variable_bound, is_unmasked
+from specsym.machine.sums import is_unmasked
 from specsym.machine.terms import Term, Value
 from specsym.machine.values import Values
 
@@ -129,7 +129,7 @@ class Bounds:
                 self._evidence[instruction, anchor].add(self._lasting(region))
                 if where.fixed:
                     self.walks.add((instruction, anchor, state.caller), where.low, end)
-                if where.fixed or _shows_size(state, address, region):
+                if where.fixed or shows_size(address, region):
                     self.readable.add((instruction if region.sized else 0, anchor), where.low, end)
                 return
         self._unplaced.add(instruction)
@@ -170,11 +170,9 @@ class Bounds:
         return region.start if self._layout.heap_start <= region.start < self._layout.heap_end else region
 
 
-def _shows_size(state: State, address: Value, region: Region) -> bool:
-    """Whether all that a varying read can reach must be in bounds.
+def shows_size(address: Value, region: Region) -> bool:
+    """Whether what a varying read reaches can be in bounds for that reason alone.
 
-    Not if an unknown bounds its index, nor if only the index's type takes it past an array of known size.
+    Not if only the index's type takes it past an array of known size.
     """
-    if not isinstance(address, Term):
-        return not region.sized
-    return not (region.sized and is_unmasked(address)) and not has_variable_bound(address, state.facts)
+    return not region.sized or (isinstance(address, Term) and not is_unmasked(address))

@@ -6,7 +6,7 @@ from typing import Final, NamedTuple
 
 from specsym.binary.debug.prototypes import Type
 from specsym.machine.blocks import Site
-from specsym.machine.bounds import Bounds, Doubt, Region
+from specsym.machine.bounds import Bounds, Doubt, Region, shows_size
 from specsym.machine.members import array_around, indexed_arrays
 from specsym.machine.provenance import derived_from
 from specsym.machine.shapes import LOST, Shape
@@ -68,6 +68,9 @@ class Overruns:
         if all([] in each for each in ways):
             return None
         regions = [region for each in meanings for region in each] if all(meanings) else []
+        if len(regions) == 1 and not where.foreign and not where.fixed and shows_size(address, regions[0]):
+            fits = not self._limit(access, regions[0].start, regions[0].size)
+            access = access._replace(offset=self._values.offset(address, -regions[0].start) if fits else None)
         if isinstance(address, Term):
             is_sized = not where.foreign and all(region.sized for region in regions)
             indices = self._indices(state, site, address)
@@ -122,7 +125,8 @@ class Overruns:
         else:
             ways = []
         key = (site.address if region.sized else 0, anchor)
-        if read := self._bounds.readable.get(key):
+        # A range says too much of an index that a branch has tested. Only the solver knows its values.
+        if (read := self._bounds.readable.get(key)) and not access.where.inputs & state.tested:
             ways.append(whole + self._limit(access, read.start, read.stop - read.start))
         if [] not in ways:
             self._bounds.readable.rely_on(key)
@@ -153,6 +157,7 @@ class Overruns:
         address, seen = access.address, self._bounds.indexed.get((site.address, anchor))
         total = sum_of(address) if isinstance(address, Term) else None
         positions = [*([total.constant] if total else []), *([seen.start] if seen else [])]
+        positions += [total.constant + step for step in total.factors.values()] if total else []
         for position in positions or [access.where.low]:
             variable = self._types.variable_at(state, site.address, position)
             if variable is None or not region.holds(position, position):

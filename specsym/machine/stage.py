@@ -28,7 +28,7 @@ class Stray(NamedTuple):
     where: Shape
     size: int
     offset: Value | None = None
-    """From the undeclared pointer that it starts at."""
+    """From the undeclared pointer that it starts at, or within the section or structure that holds it."""
     is_clamped: bool = False
     """Whether each index in it was bounded with no branch."""
 

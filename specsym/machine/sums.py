@@ -1,16 +1,16 @@
 """An address as a sum of a constant, a pointer and scaled indices."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from typing import Final, NamedTuple
 
 from specsym.arch import operations
 from specsym.arch.operations import signed
-from specsym.machine.facts import Facts
 from specsym.machine.terms import Term, Value, constant, walk
 from specsym.machine.values import Values
 
 _DEEPEST: Final = 24
+_WIDTHS: Final = (8, 16, 32)
 _RESIZES: Final = ("zext", "sext", "extract")
 
 
@@ -35,6 +35,7 @@ class Sum(NamedTuple):
 
 def sum_of(address: Term) -> Sum:
     bits, total, factors = address.shape.bits, 0, dict[Term, int]()
+    spellings: dict[object, Term] = {}
     pending: list[tuple[Value, int, int]] = [(address, 1, _DEEPEST)]
     while pending:
         value, times, depth = pending.pop()
@@ -43,6 +44,7 @@ def sum_of(address: Term) -> Sum:
         elif parts := depth and _addends(value):
             pending += [(part, times * factor, depth - 1) for part, factor in reversed(parts)]
         else:
+            value = spellings.setdefault(_low_bits(value) or value, value)
             factors[value] = factors.get(value, 0) + times
     wrapped = {term: signed(times % (1 << bits), bits) for term, times in factors.items()}
     return Sum(signed(total % (1 << bits), bits), {term: times for term, times in wrapped.items() if times})
@@ -61,8 +63,20 @@ def _addends(term: Term) -> list[tuple[Value, int]]:
     return [(a, 1 << b)] if name == "shl" and isinstance(b, int) and b < term.shape.bits else []
 
 
+def _low_bits(term: Term) -> tuple[Value, int] | None:
+    """(value, count), if the term is the lowest bits of a value. A compiler may spell that in two ways."""
+    first, last = (term.operands[0], term.operands[-1]) if term.operands else (0, 0)
+    if term.made_by("and") and isinstance(last, int) and not last & last + 1:
+        return first, last.bit_length()
+    if term.made_by("zext") and isinstance(first, Term) and first.made_by("extract"):
+        assert first.operation is not None
+        return None if first.operation.offset else (first.operands[0], first.shape.bits)
+    return None
+
+
 def _passes_on(term: Term) -> bool:
-    return bool(_addends(term)) or any(map(term.made_by, _RESIZES))
+    narrows = (kept := _low_bits(term)) is not None and kept[1] in _WIDTHS
+    return narrows or bool(_addends(term)) or any(map(term.made_by, _RESIZES))
 
 
 def _parts(index: Term) -> Iterator[Term]:
@@ -81,10 +95,10 @@ def is_clamped(index: Term, *, to_variable: bool = False) -> bool:
 
 
 def _clamps(term: Term, to_variable: bool) -> bool:
-    if term.made_by("select"):
-        pairs = [(term.operands[0], arm) for arm in term.operands[1:]]
-    else:
-        pairs = [term.operands[:2], term.operands[1::-1]] if term.made_by("and") else []  # type: ignore[list-item]
+    if not (term.made_by("select") or term.made_by("and")):
+        return False
+    first, *rest = term.operands
+    pairs = [(first, kept) for kept in rest] + ([(rest[0], first)] if term.made_by("and") else [])
     return any(
         isinstance(test, Term)
         and isinstance(kept, Term)
@@ -104,10 +118,10 @@ def _is_mask(term: Term) -> bool:
     return term.shape.bits == 1 or (term.made_by("ashr") and term.operands[1] == term.shape.bits - 1)
 
 
-def has_variable_bound(address: Term, facts: Facts) -> bool:
-    """Whether the path has compared its index with another unknown, which may then be the object's size."""
+def has_variable_bound(address: Term, conditions: Iterable[Value]) -> bool:
+    """Whether a condition compares its index with another unknown, which may then be the object's size."""
     parts = set(_parts(address))
-    for test in walk(facts.arcs, lambda term: term.shape.bits == 1):
+    for test in walk(conditions, lambda term: term.shape.bits == 1):
         if test.made_by("ult") or test.made_by("slt"):
             a, b = test.operands
             if isinstance(a, Term) and isinstance(b, Term) and not parts.isdisjoint([*_parts(a), *_parts(b)]):

@@ -8,6 +8,7 @@ from specsym.machine.facts import Facts
 from specsym.machine.memory import patched
 from specsym.machine.stage import Stray
 from specsym.machine.state import State
+from specsym.machine.sums import has_variable_bound
 from specsym.machine.terms import Content, Space, Term, Unknown, Value, base_and_offset, walk
 from specsym.machine.values import Values
 from specsym.solve.queries import Queries, Query
@@ -41,23 +42,32 @@ class Steering:
         self._answers: dict[tuple[object, ...], bool] = {}
 
     def is_harmless(self, state: State, stray: Stray) -> bool:
-        """Whether the program reads as far into the same object for another index, all else being equal."""
+        """Whether the program reads as far into the same object for other inputs.
+
+        The object behind a caller's pointer may differ with any input, so there only the index may change.
+        """
         offset, values = stray.offset, self._values
-        if not isinstance(offset, Term) or (furthest := state.facts.narrow(offset).high) > _SMALL_OBJECT:
-            return False
         first, *nested = state.trail.followed
-        if first.choice.variant is not Variant.PHT or len(first.tested) != 1:
+        if not isinstance(offset, Term) or first.choice.variant is not Variant.PHT or len(first.tested) != 1:
             return False
-        condition, indices = first.tested[0], _inputs([offset])
-        outcome = state.facts.shape(condition, 0)
-        tested = _inputs([condition, *(step.wrong for step in nested)])
-        if outcome.bits != 1 or not all(any(_overlap(term, index) for index in indices) for term in tested):
+        reach, outcome = state.facts.narrow(offset), state.facts.shape(first.tested[0], 0)
+        if outcome.bits != 1 or reach.high > _SMALL_OBJECT:
             return False
-        right = [values.negate(condition) if outcome.low else condition]
+        right = [values.negate(first.tested[0]) if outcome.low else first.tested[0]]
         right += [values.negate(step.wrong) for step in nested]
-        query = Query((*right, values.equal(offset, furthest)))
+        if stray.where.foreign:
+            indices = _inputs([offset])
+            if not all(any(_overlap(tested, index) for index in indices) for tested in _inputs(right)):
+                return False
+        elif has_variable_bound(offset, right):
+            return False
+        ends = [reach.high] if stray.where.foreign else [reach.low, reach.high]
+        return all(self._can_hold(state, (*right, values.equal(offset, end))) for end in ends)
+
+    def _can_hold(self, state: State, conditions: Sequence[Value]) -> bool:
         try:
-            return self._queries.satisfy(query, state.trail.assignment, Facts(values.domain)) is not None
+            facts = Facts(self._values.domain)
+            return self._queries.satisfy(Query(conditions), state.trail.assignment, facts) is not None
         except Undecided:
             return False
 

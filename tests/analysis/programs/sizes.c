@@ -173,6 +173,10 @@ void digit(unsigned i) { if (i > 5) TRANSMIT("0123456789abcdef"[i & 15]); }
 //: leak pht
 void digit_below_a_free_bound(uint8_t i, uint8_t n) { i &= 15; if (i < n) TRANSMIT("0123456789abcdef"[i]); }
 
+/* The test lets only half of the masked indices through, which no range shows. */
+//: leak pht
+void digit_of_half_the_nibbles(unsigned i) { if (!(i & 8)) { HIDE(i); TRANSMIT("0123456789abcdef"[i & 15]); } }
+
 /* Past a declared buffer, the declaration says nothing of what is secret. */
 
 //: unknown buffer-overrun args=secret[16]
