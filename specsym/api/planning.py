@@ -20,7 +20,7 @@ from specsym.core.settings import OBSERVE_CALL, Model
 from specsym.jobs.function import FunctionJob
 from specsym.jobs.images import ImageHandle
 from specsym.speculation.program import program_of
-from specsym.summaries import Summary, marks_klee_secret
+from specsym.summaries import Summary
 
 
 @dataclass(frozen=True)
@@ -217,8 +217,6 @@ def _models(images: Sequence[Image], options: Options) -> dict[Image, Model]:
             )
         secrets = replace(
             model.secrets,
-            out_of_bounds=model.secrets.out_of_bounds
-            and (bool(options.secret) or not marks_klee_secret(image)),
             symbols=tuple(
                 name for name in model.secrets.symbols if image in owners[name] or image.references(name)
             ),

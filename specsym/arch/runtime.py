@@ -1,10 +1,15 @@
 """How code on each instruction set talks to the unwinder, the kernel and valgrind."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
 from specsym.arch.base import Arch
+
+_MOVZ, _MOVK_HIGH = 0x5280_0000, 0x72A0_0000
+_APART = 64
+"""Bytes that a compiler may schedule between the two halves of a constant."""
 
 
 @dataclass(frozen=True)
@@ -65,3 +70,19 @@ def runtime_of(arch: Arch) -> Runtime:
         slots["rax"],
         slots["rdx"],
     )
+
+
+def holds_constant(arch: Arch, data: bytes, value: int) -> bool:
+    """Whether the code or data seems to hold that 32-bit number, whole or in two immediates."""
+    if value.to_bytes(4, "little") in data:
+        return True
+    for register in range(31) if arch.name == "aarch64" else ():
+        for wide in (0, 1 << 31):
+            low = (_MOVZ | wide | (value & 0xFFFF) << 5 | register).to_bytes(4, "little")
+            high = (_MOVK_HIGH | wide | (value >> 16) << 5 | register).to_bytes(4, "little")
+            if any(
+                low in data[max(found.start() - _APART, 0) : found.start()]
+                for found in re.finditer(re.escape(high), data)
+            ):
+                return True
+    return False

@@ -2,7 +2,7 @@
 
 from specsym.summaries.call import Call, Summary, Word, preserves_registers
 from specsym.summaries.library import HARNESS_CALLS, Library
-from specsym.summaries.marks import is_harness, marks_klee_secret, marks_observation_point
+from specsym.summaries.marks import is_harness
 
 __all__ = [
     "HARNESS_CALLS",
@@ -11,7 +11,5 @@ __all__ = [
     "Summary",
     "Word",
     "is_harness",
-    "marks_klee_secret",
-    "marks_observation_point",
     "preserves_registers",
 ]

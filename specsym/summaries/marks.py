@@ -1,25 +1,21 @@
-"""What a test program says of itself."""
+"""Whether a program is a test that marks its own inputs or secrets."""
 
+from specsym.arch.runtime import holds_constant
 from specsym.binary.image import Image
-from specsym.summaries import harness
+from specsym.summaries import harness, valgrind
 
 
 def is_harness(image: Image) -> bool:
-    """Whether the program marks its own inputs or secrets, and so is checked from `main`."""
-    return any(map(image.references, harness.SUMMARIES))
-
-
-def marks_klee_secret(image: Image) -> bool:
-    """Whether a KLEE test program names an object that is then the only secret."""
-    return image.references("klee_make_symbolic") and _holds(image, harness.KLEE_SECRET)
-
-
-def marks_observation_point(image: Image) -> bool:
-    """Whether the program calls `specsym_observe`. The header defines it even in one that does not."""
-    if not image.references("specsym_observe"):
-        return False
-    return _holds(image, "specsym: observes") or not _holds(image, "specsym: header")
-
-
-def _holds(image: Image, text: str) -> bool:
-    return any(text.encode() in segment.data for segment in image.segments)
+    """Such a program is checked from `main`. Code that only declassifies for valgrind is none."""
+    if any(map(image.references, harness.MARKING)):
+        return True
+    own = [
+        segment.data
+        for segment in image.segments
+        if any(module.start <= segment.start < module.end for module in image.own_modules)
+    ]
+    return bool(valgrind.request_sites(image)) and any(
+        holds_constant(image.arch, data, number)
+        for number in (valgrind.MAKE_MEM_UNDEFINED, valgrind.SET_VBITS)
+        for data in own
+    )
