@@ -11,7 +11,7 @@ from specsym.machine.values import Values
 
 _DEEPEST: Final = 24
 _WIDTHS: Final = (8, 16, 32)
-_RESIZES: Final = ("zext", "sext", "extract")
+_RESIZES: Final = ("zext", "sext", "extract", "concat")
 
 
 class Sum(NamedTuple):
