@@ -197,6 +197,9 @@ class Image:
     def import_at(self, address: int) -> Import | None:
         return self._linked.linker.imports.get(address)
 
+    def is_callable(self, address: int) -> bool:
+        return bool(self.import_at(address) or self.code(address))
+
     def surroundings(self, address: int) -> tuple[int, int] | None:
         """The section that holds the address, or else the segment."""
         around = self.section_at(address) or self.segment_at(address)

@@ -11,5 +11,5 @@ def implementations(image: Image, resolver: int) -> list[int]:
     variables = Variables.of(image)
     result = variables.survey.effects(resolver, Arguments()).results.get(image.arch.convention.result, ANY)
     found = variables.constants(result, image.arch.word)
-    functions = [at for at in sorted(found.values) if image.code(at) or image.import_at(at)]
+    functions = sorted(filter(image.is_callable, found.values))
     return functions if found.complete else []

@@ -1,14 +1,16 @@
 """What the loaded code can put in each writable global."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Final, NamedTuple
 
 from specsym.binary.image import Image
+from specsym.binary.memory import Ranges
+from specsym.binary.modules import WRITTEN_DURING_INIT
 from specsym.binary.pointers.code import Code
 from specsym.binary.pointers.data import Data
 from specsym.binary.pointers.effects import Arguments, Write
-from specsym.binary.pointers.survey import Findings, Survey
+from specsym.binary.pointers.survey import ANY_HISTORY, Findings, History, Survey
 from specsym.binary.pointers.values import (
     ANY,
     MOST_CONSTANTS,
@@ -27,6 +29,7 @@ _LONGEST_STRUCTURE: Final = 1024
 _SMALLEST_ARRAY: Final = 9
 _DEEPEST_COPY: Final = 4
 _CELL: Final = 8
+_LONG: Final = 256
 _PER_CPU: Final = ".data..percpu"
 
 
@@ -44,6 +47,10 @@ class Variable(NamedTuple):
     possible: Possible
     """With the file's value."""
 
+    @property
+    def span(self) -> range:
+        return range(self.start, self.start + self.size)
+
 
 class _Changes(NamedTuple):
     """What is done through the addresses in one extent."""
@@ -58,11 +65,11 @@ class _Changes(NamedTuple):
 
 
 class Variables:
-    """`counts` accepts the functions that may have run. Code is read only when a question needs it."""
+    """Code is read only when a question needs it."""
 
-    def __init__(self, survey: Survey, counts: Callable[[int], bool] = lambda function: True) -> None:
+    def __init__(self, survey: Survey, history: History = ANY_HISTORY) -> None:
         self.survey = survey
-        self._counts = counts
+        self._history = history
         self._image, self._data = survey.code.image, survey.data
         self._word = self._image.arch.word
         self._changes: dict[range, _Changes] = {}
@@ -82,7 +89,7 @@ class Variables:
     def within(self, start: int, end: int) -> Iterator[Variable]:
         address = start
         while address < end:
-            stop = self._steady_until(address)
+            stop = self._steady_until(address, long=end - address > _LONG)
             if stop > address:
                 address = stop
                 continue
@@ -116,21 +123,23 @@ class Variables:
         section = self._image.section_at(address)
         return section is not None and section.name == _PER_CPU
 
-    def _steady_until(self, address: int) -> int:
-        """The end of a stretch from there on that nothing changes; it may be empty."""
-        segment = self._image.segment_at(address)
-        if segment is None or not (segment.writable or self._data.was_writable(segment)):
-            return segment.end if segment else address
+    def _steady_until(self, address: int, *, long: bool) -> int:
+        """The end of a stretch from there on that nothing changes; it may be empty.
+
+        With no symbol that takes much reading, which only a `long` stretch is worth.
+        """
+        if (first := self._image.derived(changeable_memory).clip(address, 1 << 64)) > address:
+            return first
         extent = self._data.extent(address)
-        if not extent.sized or not self._is_changeable(address):
+        if not self._is_changeable(address) or not (extent.sized or long):
             return address
         changes = self._of(extent.span)
         if changes.anywhere or not changes.complete or self._is_per_cpu(address):
             return address
         if self._is_overrun(address):
             return address
-        stores = [w.to for w in changes.stores if isinstance(w.to, int) and w.to + w.size > address]
-        return min([extent.span.stop, *stores])
+        stores = self._stores(address, extent.span.stop - address)
+        return min([extent.span.stop, *(store.to for store in stores if isinstance(store.to, int))])
 
     def _cell(self, start: int) -> tuple[Variable, ...]:
         if start not in self._cells:
@@ -139,6 +148,8 @@ class Variables:
 
     def _divided(self, start: int) -> Iterator[Variable]:
         end = start + _CELL
+        if self._steady_until(start, long=False) >= end:
+            return
         changeable = [at for at in range(start, end) if self._is_changeable(at)]
         if not changeable:
             return
@@ -221,7 +232,7 @@ class Variables:
 
     def _of(self, span: range) -> _Changes:
         if span not in self._changes:
-            self._changes[span] = self._sorted(span, self.survey.findings([span], _BUDGET, self._counts))
+            self._changes[span] = self._sorted(span, self.survey.findings([span], _BUDGET, self._history))
         return self._changes[span]
 
     def _sorted(self, span: range, findings: Findings) -> _Changes:
@@ -238,6 +249,19 @@ class Variables:
         )
         stores = [write for write in findings.writes if isinstance(write.to, int)]
         return _Changes(stores, anywhere, runs_on, findings.complete)
+
+
+def changeable_memory(image: Image) -> Ranges:
+    """All that `Variables` may find changed. It costs no analysis."""
+    spans = [range(segment.start, segment.end) for segment in image.segments if segment.writable]
+    spans += [range(s.start, s.end) for s in image.sections if s.name == WRITTEN_DURING_INIT]
+    spans += [image.modules[0].relro] if image.embeds_libc else []
+    tables = [range(s.start, s.end) for s in image.sections if s.name in (".got", ".got.plt")]
+    for table in tables:
+        parts = (range(s.start, min(s.stop, table.start)) for s in spans)
+        spans = [*parts, *(range(max(s.start, table.stop), s.stop) for s in spans)]
+        spans = [span for span in spans if span]
+    return Ranges((span.start, span.stop) for span in spans)
 
 
 def _of_all_code(image: Image) -> Variables:

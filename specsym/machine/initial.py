@@ -1,16 +1,19 @@
 """What memory holds before the run: the file's bytes, the attacker's, and secrets."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from enum import Enum, auto
-from functools import reduce
+from functools import partial, reduce
+from itertools import accumulate, groupby
 from operator import and_, or_
 from typing import Final
 
 from specsym.binary.image import Image
+from specsym.binary.variables import Possible, Variable, Variables
 from specsym.core.settings import Model
 from specsym.machine import inputs
 from specsym.machine.domain import Domain, support_bit
+from specsym.machine.globals import Globals, part_of
 from specsym.machine.shapes import NO_ANCHORS, ONLY_LOST, Shape
 from specsym.machine.terms import Content, Space, Term, Unknown, Value, base_and_offset
 from specsym.machine.values import Values, is_named, plain
@@ -42,6 +45,10 @@ class InitialMemory:
         self._pointer_lines: dict[int, bool] = {}
         self.unused_stack = range(0)
         """The stack below the checked function's arguments."""
+        as_run = not (model.initial_globals or model.unknown_globals)
+        self.globals = Globals(image, partial(Variables.of, image)) if as_run else None
+        """None if no global differs from the file but as declared. Set it before anything is read."""
+        self._choices: dict[Term, frozenset[int]] = {}
         self._lay_out(model)
 
     def _lay_out(self, model: Model) -> None:
@@ -92,6 +99,38 @@ class InitialMemory:
         return self._kinds[bisect_right(self._starts, address) - 1] is not Kind.UNMAPPED
 
     def kind_at(self, address: int) -> Kind:
+        kind = self._kind_as_loaded(address)
+        return Kind.PUBLIC if kind is Kind.FILE and self.globals and self.globals.at(address) else kind
+
+    def variable_at(self, address: int) -> Variable | None:
+        """The global there, if code may have changed it and nothing else is declared for it."""
+        if self.globals is None or self._kind_as_loaded(address) is not Kind.FILE:
+            return None
+        variable = self.globals.at(address)
+        if variable and any(self._kind_as_loaded(at) is not Kind.FILE for at in variable.span):
+            return variable._replace(possible=variable.possible._replace(complete=False))
+        return variable
+
+    def choice_at(self, address: int) -> Variable | None:
+        """The same, if it holds one of a few constants."""
+        variable = self.variable_at(address)
+        return variable if variable and variable.possible.complete else None
+
+    def possible(self, address: int, size: int) -> Possible:
+        if (filed := self.file_value(address, size)) is not None:
+            return Possible(frozenset({filed}), True)
+        variable = self.variable_at(address)
+        if variable is None or address + size - 1 not in variable.span:
+            return Possible(frozenset(), False)
+        return part_of(variable, address, size)
+
+    def is_as_filed(self, start: int, end: int) -> bool:
+        """Of bytes that `ranges` gives as the file's."""
+        return not (
+            self.image.any_opaque(start, end) or (self.globals and self.globals.any_within(start, end))
+        )
+
+    def _kind_as_loaded(self, address: int) -> Kind:
         kind = self._kinds[bisect_right(self._starts, address) - 1]
         if kind is Kind.FILE:
             return Kind.PUBLIC if self.image.is_opaque(address) else kind
@@ -122,17 +161,33 @@ class InitialMemory:
         return value
 
     def _fixed(self, values: Values, address: int, size: int, reader: int) -> Value:
-        kinds = {self.kind_at(at) for at in range(address, address + size)}
-        if len(kinds) > 1:
-            return values.joined([(1, self.fixed(values, address + at, 1, reader)) for at in range(size)])
+        sources = ((self.kind_at(at), self.choice_at(at)) for at in range(address, address + size))
+        sizes = [len(list(same)) for _, same in groupby(sources)]
+        if len(sizes) > 1:
+            pieces = zip(accumulate(sizes, initial=address), sizes, strict=False)
+            return values.joined([(count, self.fixed(values, at, count, reader)) for at, count in pieces])
         if (filed := self.file_value(address, size)) is not None:
             return self.domain.literal(filed) if size == self._word else filed
         where = self.domain.constant(address, self.domain.word_bits)
-        return self._content(values, self._unfiled(where, size, reader), address, where, Space.FLAT)
+        possible = self.possible(address, size)
+        if possible.complete:
+            shape = self._covering(possible.values, size, self._input(where, size))
+            content = self._content(values, shape, address, where, Space.FLAT)
+            if isinstance(content, Term):
+                self._choices[content] = possible.values
+            return content
+        value = self._content(values, self._unfiled(where, size, reader), address, where, Space.FLAT)
+        # An unknown pointer leads to an object of its own, but this one may also lead to a secret global.
+        for known in sorted(possible.values) if size == self._word and not self.all_secret else ():
+            if (target := self.image.object_at(known)) and self.holds_secret(
+                known, target.address + target.size - 1
+            ):
+                value = values.select(8 * size, values.equal(value, known), self.domain.literal(known), value)
+        return value
 
     def flat(self, values: Values, address: Value, where: Shape, size: int, reader: int) -> Value:
         """The contents at an address that `where` covers."""
-        shape = self._tables.get((where, size, reader))
+        shape = self._behind_choice(address, where, size) or self._tables.get((where, size, reader))
         if shape is None:
             shape = self._table(where, size) or self._unfiled(where, size, reader)
             shape = self._tables[where, size, reader] = self.domain.depending_on(shape, where)
@@ -168,12 +223,34 @@ class InitialMemory:
         start = base_and_offset(address)[1]
         return support_bit(start // 8) | support_bit((start + size - 1) // 8)
 
+    def _behind_choice(self, address: Value, where: Shape, size: int) -> Shape | None:
+        """Covers a field of each of the objects that a global may point to."""
+        base, offset = base_and_offset(address) if isinstance(address, Term) else (None, 0)
+        if base not in self._choices:
+            return None
+        # Null is left out, since a read through it ends the program.
+        fields = [self.possible(start + offset, size) for start in self._choices[base] if start]
+        if not fields or not all(field.complete for field in fields):
+            return None
+        shape = self._covering(frozenset().union(*[field.values for field in fields]), size)
+        return self.domain.depending_on(shape, where)
+
+    def _covering(
+        self, words: Set[int], size: int, named: int = 0, anchors: frozenset[int] = NO_ANCHORS
+    ) -> Shape:
+        ones, some = reduce(and_, words), reduce(or_, words)
+        if size == self._word:
+            anchors = frozenset(word for word in words if not isinstance(self.domain.literal(word), int))
+        return self.domain.make(
+            size * 8, min(words), max(words), ones, some & ~ones, 0, named, anchors=anchors
+        )
+
     def _table(self, where: Shape, size: int) -> Shape | None:
-        """Covers the entries, where the file gives them all."""
-        low, end, domain = where.low, where.high + size, self.domain
+        """Covers the entries, where they are all known."""
+        low, end = where.low, where.high + size
         if (where.high - low) // where.stride >= _LARGEST_TABLE:
             return None
-        entries: set[int | None]
+        entries, named = set[int](), 0
         if self._is_plain_file(low, end) and (data := self.image.read(low, end - low)):
             starts = range(0, end - low - size + 1, where.stride)
             entries = (
@@ -181,23 +258,19 @@ class InitialMemory:
                 if size == 1
                 else {int.from_bytes(data[at : at + size], "little") for at in starts}
             )
-        elif self.file_value(low, size) is None:
-            return None
         else:
-            entries = {self.file_value(at, size) for at in range(low, where.high + 1, where.stride)}
-        words = [entry for entry in entries if entry is not None]
-        if len(words) < len(entries):
-            return None
-        ones, some = reduce(and_, words), reduce(or_, words)
-        if size == self._word:
-            anchors = frozenset(word for word in words if not isinstance(domain.literal(word), int))
-        else:
-            anchors = ONLY_LOST if self._holds_pointer(low, end) else NO_ANCHORS
-        return domain.make(size * 8, min(words), max(words), ones, some & ~ones, anchors=anchors)
+            for at in range(low, where.high + 1, where.stride):
+                entry = self.possible(at, size)
+                if not entry.complete:
+                    return None
+                entries |= entry.values
+                named = named or (self._input(where, size) if len(entry.values) > 1 else 0)
+        is_part = size != self._word and self._holds_pointer(low, end)
+        return self._covering(entries, size, named, ONLY_LOST if is_part else NO_ANCHORS)
 
     def _is_plain_file(self, start: int, end: int) -> bool:
         whole = sum(map(len, self.ranges(Kind.FILE, start, end - 1))) == end - start
-        return end - start <= _POINTER_SCAN and whole and not self.image.any_opaque(start, end)
+        return end - start <= _POINTER_SCAN and whole and self.is_as_filed(start, end)
 
     def _holds_pointer(self, start: int, end: int) -> bool:
         if not any(self.ranges(Kind.FILE, start, end - 1)):
@@ -222,7 +295,7 @@ class InitialMemory:
             inputs=named,
             foreign=named if size == self._word and not self._is_leftover(where) else 0,
             anchors=ONLY_LOST
-            if size == self._word and self._holds_pointer(where.low, last + 1)
+            if size == self._word and not where.fixed and self._holds_pointer(where.low, last + 1)
             else NO_ANCHORS,
             read=reader,
         )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from specsym.binary.variables import Variable
 from specsym.machine.initial import InitialMemory, Kind
 from specsym.machine.terms import Content, Overwrite, Space, Term, Unknown, Value
 
@@ -67,9 +68,26 @@ class Assignment:
             return self.first.get(key, key.shape.low)
         if key.space is not Space.FLAT:
             return self.first.get(key, 0)
+        if variable := self.initial.choice_at(key.address):
+            return self._chosen(variable) >> 8 * (key.address - variable.start) & 0xFF
         if key in self.first and self.initial.kind_at(key.address) is not Kind.FILE:
             return self.first[key]
         return (self.initial.image.read(key.address, 1) or b"\0")[0]
+
+    def _chosen(self, variable: Variable) -> int:
+        """By default the file's value, unless that is a pointer that has not been set."""
+        image, choices = self.initial.image, variable.possible.values
+        default = image.read(variable.start, variable.size) or b""
+        if not any(default) and variable.size == image.arch.word and image.segment_at(max(choices)):
+            default = max(choices).to_bytes(variable.size, "little")
+        given = bytes(
+            self.first.get(Byte(Space.FLAT, at), byte) for at, byte in enumerate(default, variable.start)
+        )
+        return (
+            value
+            if (value := int.from_bytes(given, "little")) in choices
+            else int.from_bytes(default, "little")
+        )
 
     def holds(self, conditions: Iterable[Value]) -> bool:
         return all(self.value(condition, 0) and self.value(condition, 1) for condition in conditions)

@@ -7,6 +7,7 @@ of the same address, is added only when a model breaks it: most never matter.
 from collections.abc import Callable, Iterator
 from typing import Final, NamedTuple
 
+from specsym.binary.variables import Variable
 from specsym.machine.initial import InitialMemory, Kind
 from specsym.machine.terms import Content, Overwrite, Space, Term, base_and_offset
 from specsym.solve.assignment import Byte, is_secret
@@ -29,6 +30,7 @@ from specsym.solve.encoding import (
 
 LARGEST_TABLE: Final = 512
 _LONGEST_RUN: Final = 1 << 16
+_NEAR: Final = 64
 
 
 class _Read(NamedTuple):
@@ -70,6 +72,7 @@ class Contents:
     def lemmas(self, value_of: Callable[[Vector], int]) -> Iterator[Truth]:
         """What a model has broken: nothing, once it describes a real memory."""
         first_at: dict[tuple[Byte, int], _Read] = {}
+        known = set(self.fixed)
         for read in self.reads:
             key = Byte(read.space, value_of(read.address))
             slot = (key, read.run if is_secret(self._initial, key) else 0)
@@ -79,7 +82,9 @@ class Contents:
                     yield implies(
                         self._in_same_run(read.address, key.address, filed), equal(read.value, filed)
                     )
-            elif slot in self.fixed:
+            elif slot not in known and read.space is Space.FLAT and self._initial.choice_at(key.address):
+                yield implies(here, equal(read.value, self._byte_at(Space.FLAT, key.address, 0)))
+            elif slot in known:
                 if value_of(self.fixed[slot]) != value_of(read.value):
                     yield implies(here, equal(read.value, self.fixed[slot]))
             elif value_of((other := first_at.setdefault(slot, read)).value) != value_of(read.value):
@@ -97,7 +102,16 @@ class Contents:
         slot = (key, run if is_secret(self._initial, key) else 0)
         if slot not in self.fixed:
             self.fixed[slot] = self._script.variable(8)
+            if space is Space.FLAT and (variable := self._initial.choice_at(key.address)):
+                self._confine(variable)
         return self.fixed[slot]
+
+    def _confine(self, variable: Variable) -> None:
+        """To the values that the program can give it."""
+        slots = [(Byte(Space.FLAT, at), 0) for at in reversed(variable.span)]
+        self.fixed |= {slot: self._script.variable(8) for slot in slots if slot not in self.fixed}
+        word = joined([self.fixed[slot] for slot in slots])
+        self._script.require(any_of(equal(word, value) for value in sorted(variable.possible.values)))
 
     def _word_at(self, space: Space | Overwrite, address: int, size: int, run: int) -> Vector:
         if space is Space.FLAT and (filed := self._initial.file_value(address, size)) is not None:
@@ -142,8 +156,9 @@ class Contents:
         before, after = data[: at - low], data[at - low :]
         first = at - (len(before) - len(before.rstrip(bytes([byte]))))
         last = at + len(after) - len(after.lstrip(bytes([byte]))) - 1
-        return (
-            equal(address, at)
-            if self._initial.image.any_opaque(first, last + 1)
-            else within(address, first, last)
-        )
+        around = self._initial.image.object_at(at)
+        own = (around.address, around.address + around.size - 1) if around else (at - _NEAR, at + _NEAR)
+        for start, end in ((first, last), (max(first, own[0]), min(last, own[1]))):
+            if self._initial.is_as_filed(start, end + 1):
+                return within(address, start, end)
+        return equal(address, at)

@@ -75,9 +75,9 @@ class Formula:
     def solve(self, conditions: Sequence[Truth], smt: Smt, seconds: float) -> Solution | None:
         """None if there is no solution."""
         contents, conditions = self._contents, list(conditions)
-        wanted = [*self._unknowns.values(), *contents.fixed.values()]
-        wanted += [vector for read in contents.reads for vector in (read.address, read.value)]
         for _ in range(_MOST_ROUNDS):
+            wanted = [*self._unknowns.values(), *contents.fixed.values()]
+            wanted += [vector for read in contents.reads for vector in (read.address, read.value)]
             model = smt.model(self.script.text(conditions), wanted, seconds)
             if model is None:
                 return None

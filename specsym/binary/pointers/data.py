@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Final, NamedTuple
 
 from specsym.binary.elf import ET_EXEC
-from specsym.binary.memory import Segment
 from specsym.binary.modules import WRITTEN_DURING_INIT
 from specsym.binary.pointers.code import Code
 
@@ -48,11 +47,6 @@ class Data:
         """Whether the C library's start-up code may store there, before it makes the place read-only."""
         image = self.image
         return image.embeds_libc and address in image.modules[0].relro and not image.is_linkage(address)
-
-    def was_writable(self, segment: Segment) -> bool:
-        """Whether start-up code may have stored to a part of it."""
-        spans = [*self._written_during_init, *[self.image.modules[0].relro] * self.image.embeds_libc]
-        return any(span.start < segment.end and segment.start < span.stop for span in spans)
 
     def word_at(self, address: int) -> int:
         return int.from_bytes(self.image.read(address, self._word) or b"", "little")

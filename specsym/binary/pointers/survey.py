@@ -29,6 +29,19 @@ class Findings:
     cost: int = 0
 
 
+@dataclass(frozen=True)
+class History:
+    """Which functions may have run."""
+
+    only: frozenset[int] | None = None
+    """None for all."""
+    settled: frozenset[int] = frozenset()
+    """Those whose stores are accounted for elsewhere. The pointers that they leave behind still count."""
+
+
+ANY_HISTORY: Final = History()
+
+
 class Survey:
     """It follows the addresses that `wanted` accepts, and those of the data that leads to them."""
 
@@ -80,14 +93,14 @@ class Survey:
         self,
         spans: Iterable[range],
         budget: int,
-        counts: Callable[[int], bool] = lambda function: True,
+        history: History = ANY_HISTORY,
         escaped: Iterable[Pointer] = (),
     ) -> Findings:
-        """All that the functions that `counts` accepts do with addresses in the spans, and maybe more.
+        """All that the code may have done with addresses in the spans, and maybe more.
 
         It reads about `budget` instructions at most. Outside code has the `escaped` pointers to start with.
         """
-        return _Search(self, budget, counts).run(spans, escaped)
+        return _Search(self, budget, history).run(spans, escaped)
 
     def enter(self, function: int) -> None:
         if function not in self._entered:
@@ -207,9 +220,9 @@ class Survey:
 class _Search:
     """Reads each function that can come by an address in some spans, until nothing new is found."""
 
-    def __init__(self, survey: Survey, budget: int, counts: Callable[[int], bool]) -> None:
+    def __init__(self, survey: Survey, budget: int, history: History) -> None:
         self._survey, self._code, self._data = survey, survey.code, survey.data
-        self._budget, self._counts = budget, counts
+        self._budget, self._history = budget, history
         self._spans: set[range] = set()
         self._heights: dict[int, int] = {}
         """The functions to read, each with how many calls it lies above one that names an address."""
@@ -251,8 +264,9 @@ class _Search:
                 pending += [data.extent(at).span for at in data.thread_slots]
 
     def _add(self, functions: Iterable[int], height: int) -> None:
+        only = self._history.only
         for function in sorted(functions):
-            if function not in self._heights and self._counts(function):
+            if function not in self._heights and (only is None or function in only):
                 self._heights[function] = height
                 self._order.append(function)
 
@@ -273,6 +287,8 @@ class _Search:
                 if isinstance(write.to, int):
                     survey.note_store(write.to, pointer)
                     self._include(self._data.extent(write.to).span)
+            if function in self._history.settled:
+                continue
             if Vague.ARGUMENT in write.value and self._matters(write.to):
                 write = write._replace(value=write.value - {Vague.ARGUMENT} | self._climb(function))
             found.writes.add(write)
