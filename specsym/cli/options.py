@@ -104,7 +104,7 @@ loading = group(
 )
 
 secrets = group(
-    click.option("--args", metavar="LIST", help="The arguments, such as 'public[32],secret[32],64'."),
+    click.option("--args", metavar="LIST", help="One item for each parameter, such as 'secret[32],64'."),
     click.option("--setup", multiple=True, metavar="CALL", help="Run FUNCTION(ARGUMENTS) first; repeatable."),
     click.option(
         "--secret",
@@ -193,7 +193,11 @@ workers = group(
         metavar="N",
         help="Worker processes; 0 for none. [default: the cores available]",
     ),
-    click.option("--max-memory", metavar="SIZE", help="For each worker, such as 2G."),
+    click.option(
+        "--max-memory",
+        metavar="SIZE",
+        help="For each worker, such as 2G. [default: a share of the machine's]",
+    ),
     click.option(
         "--result-cache", type=PATH_TEXT, metavar="DIRECTORY", help="Keep results there, and reuse them."
     ),

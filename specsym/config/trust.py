@@ -38,10 +38,13 @@ def require_plain_compiler(found: Configuration, given: Check) -> None:
     from specsym.binary.compiling import is_source
 
     named = repeated(given.target)
-    checks = [found.defaults.overridden_by(check) for _, check in found.checks]
-    covering = [check for check in checks if _real(named) & _real(repeated(check.target) or named)]
-    for check in (*covering, found.defaults) if named else ():
-        if not any(map(is_source, (*named, *repeated(check.target)))):
+    uses = [(found.defaults, named)]
+    for _, own in found.checks or [("", Check())]:
+        check = found.defaults.overridden_by(own)
+        targets = repeated(check.target) or named
+        uses += [(check, targets)] if _real(named) & _real(targets) else []
+    for check, targets in uses:
+        if not any(map(is_source, targets)):
             continue
         if given.cc is None and check.cc and not _is_plain_command(check.cc):
             raise _untrusted(found, f"cc {check.cc!r} is more than the name of an installed compiler")

@@ -49,7 +49,7 @@ SPECSYM_CALL_ void specsym_observe(void) { SPECSYM_BODY_(5, &"specsym: header"[0
 /* A pointer or a 64-bit condition would not survive conversion to int. */
 #define specsym_assume(condition) specsym_assume(!!(condition))
 
-/* The function is defined whether or not it is called, so each call leaves a string that says it is. */
+/* Saved reports hold a hash of the code that this header yields, so changing it stops their replay. */
 #define specsym_observe() \
     __extension__({ SPECSYM_BODY_(0, &"specsym: observes"[0], 0); specsym_observe(); })
 

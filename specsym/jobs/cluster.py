@@ -125,6 +125,8 @@ class _Remote:
 
 def _settle(task: Any, outcome: Future[Any]) -> None:
     try:
+        if task.cancelled():  # Asking a client that is closing would log a traceback.
+            raise CancelledError
         outcome.set_result(task.result())
     except distributed.KilledWorker:
         outcome.set_exception(JobFailed(Cause.WORKER_FAILED, "every Dask worker that took it died"))

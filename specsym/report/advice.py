@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from specsym.core.findings import Channel, Finding, Place
 from specsym.core.settings import Variant
-from specsym.report.places import in_system_header, own_line_on, symbolic, where
+from specsym.report.places import in_system_header, own_line_in, symbolic, where
 
 _FIXES = {
     Variant.PHT: "clamp the index, or put a barrier after {source}",
@@ -67,7 +67,7 @@ def operation_of(finding: Finding) -> Operation:
 
 def fix(finding: Finding) -> str:
     source, read, transmit = (
-        own_line_on(finding.path, p) for p in (finding.source, finding.read, finding.transmit)
+        own_line_in(finding, p) for p in (finding.source, finding.read, finding.transmit)
     )
     if finding.variant is not Variant.SEQ:
         return _FIXES[finding.variant].format(source=_site(source), read=_site(read))

@@ -1,11 +1,10 @@
 """How a place in the code is shown: by the user's own line, and with names as the source spells them."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
 from specsym.binary.mangling import with_demangled_names
-from specsym.core.findings import Place
+from specsym.core.findings import Finding, Place
 
 _LIBRARY_SOURCE = re.compile(
     r"^/usr/(local/|[^/]+-linux-[^/]+/)?include/|^/usr/src/(rustc|linux-headers)-|^/rustc/|^/rust/deps/"
@@ -29,14 +28,23 @@ def own_line(place: Place) -> Place:
     return place
 
 
-def own_line_on(path: Sequence[Place], place: Place) -> Place:
-    """Where such code was not inlined, the user's line at which the path enters it, or else leaves it."""
-    shown, addresses = own_line(place), [step.address for step in path]
-    if not in_system_header(shown.file) or place.address not in addresses:
+def own_line_in(finding: Finding, place: Place) -> Place:
+    """Where such code was not inlined, the user's call that leads to it, as far as the finding tells."""
+    shown = own_line(place)
+    if not in_system_header(shown.file):
         return shown
-    position = addresses.index(place.address)
-    nearest = map(own_line, (*reversed(path[:position]), *path[position:]))
-    return next((step for step in nearest if step.line and not in_system_header(step.file)), shown)
+    addresses = [step.address for step in finding.path]
+    if place.address in addresses and place != finding.transmit:
+        # The line at which the path enters the library, or else at which it comes back.
+        position = addresses.index(place.address)
+        nearby = (*reversed(finding.path[:position]), *finding.path[position:], *finding.callers)
+    elif place.symbol == finding.transmit.symbol:
+        nearby = (*finding.callers, *reversed(finding.path))
+    else:
+        nearby = ()
+    return next(
+        (step for step in map(own_line, nearby) if step.line and not in_system_header(step.file)), shown
+    )
 
 
 def within(place: Place, shown: Place) -> str:
@@ -47,7 +55,7 @@ def within(place: Place, shown: Place) -> str:
         place.inlined[: len(place.inlined) - len(shown.inlined)] if shown.address == place.address else ()
     )
     function = called[-1].function if called else place.symbol or ""
-    return f"in {with_demangled_names(function)}, at {place.file}:{place.line}"
+    return f"within {with_demangled_names(function)} ({place.file}:{place.line})"
 
 
 def symbolic(place: Place) -> str:

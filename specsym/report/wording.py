@@ -23,11 +23,8 @@ from specsym.core.observations import Observations
 from specsym.core.settings import Model, VariableTime, Variant
 from specsym.core.stops import Cause
 from specsym.core.witness import Witness
-from specsym.report.advice import fix, operation_of
-from specsym.report.advice import fix_in_c as fix_in_c
-from specsym.report.places import code as code
-from specsym.report.places import own_line_on
-from specsym.report.places import where as where
+from specsym.report.advice import fix, fix_in_c, operation_of
+from specsym.report.places import own_line_in, where
 
 MISPREDICTIONS = {
     Variant.SEQ: "no misprediction",
@@ -79,7 +76,7 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 
 
 def name_of(function: FunctionReport) -> str:
-    return with_demangled_names(function.name)
+    return with_demangled_names(function.name, in_full=True)
 
 
 def verdict_scope(function: FunctionReport) -> str:
@@ -118,7 +115,7 @@ def headline(function: FunctionReport, finding: Finding) -> str:
 def steps(finding: Finding) -> tuple[Step, ...]:
     first = {Variant.SEQ: "entered", Variant.STL: "stale load"}.get(finding.variant, "mispredicted")
     places = {first: finding.source, "reads secret": finding.read, "transmits": finding.transmit}
-    return tuple(Step(role, place, own_line_on(finding.path, place)) for role, place in places.items())
+    return tuple(Step(role, place, own_line_in(finding, place)) for role, place in places.items())
 
 
 def position(finding: Finding) -> Place:

@@ -3,6 +3,7 @@
 import json
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 from click.testing import CliRunner
@@ -33,6 +34,12 @@ def specsym(command, status=None):
     result = CliRunner().invoke(main, words, catch_exceptions=False)
     assert status is None or result.exit_code == status, result.output
     return result
+
+
+def in_shell(line):
+    """For redirections and limits, which need a process of its own."""
+    script = f'specsym() {{ {shlex.quote(sys.executable)} -B -m specsym "$@"; }}; {line}'
+    return subprocess.run(["bash", "-c", script], capture_output=True, text=True, check=False)
 
 
 def report_of(command, status=None):

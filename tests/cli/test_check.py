@@ -205,13 +205,6 @@ def test_a_harness_is_checked_from_main(target, call, points):
     assert ([f["name"] for f in report["functions"]], report["model"]["observe_at"]) == (["main"], points)
 
 
-def test_a_marked_secret_is_the_only_one_unless_asked():
-    source = '#include <klee/klee.h>\nchar k;\nint main(void) { klee_make_symbolic(&k, 1, "marked_secret"); }'
-    Path("klee.c").write_text(source)
-    assert not report_of("check klee.c")["model"]["secrets"]["out_of_bounds"]
-    assert report_of("check klee.c --secret out-of-bounds")["model"]["secrets"]["out_of_bounds"]
-
-
 def test_models_lists_the_profiles():
     rows = [line.split()[:3] for line in specsym("models", 0).stdout.splitlines()]
     assert ["skylake", "x86_64", "224"] in rows

@@ -17,6 +17,7 @@ static unsigned char table[4096];
 unsigned char *expose(void) { return table; }
 int add(int a, int b) { return a + b; }
 """
+HOARD = []
 
 
 def build(folder, *flags, name="libsample.so"):
@@ -66,6 +67,13 @@ class Sample:
             case "greedy":
                 _hoard = b"x" * (200 << 20)
                 time.sleep(1000)
+            case "modest":
+                time.sleep(0.3)
+            case "untidy":
+                HOARD.append(b"x" * (30 << 20))
+                time.sleep(0.3)
+            case "starved":
+                raise ImportError("libz3.so: failed to map segment from shared object")
             case "hang":
                 time.sleep(1000)
             case "hang once" if first:

@@ -12,23 +12,28 @@ import pytest
 from specsym.binary.loading import load
 from specsym.core.errors import UsageError
 from specsym.core.stops import Cause
-from specsym.jobs import cluster
+from specsym.jobs import cluster, parcel
 from specsym.jobs.images import ImageHandle
 from specsym.jobs.runner import Execution, run_jobs
 from tests.jobs.samples import Sample, build
 from tests.support import require_program
 
 
+def local_cluster(workers, folder):
+    return distributed.LocalCluster(
+        host="127.0.0.1",
+        n_workers=workers,
+        threads_per_worker=1,
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        worker_dashboard_address=None,
+        local_directory=str(folder),
+    )
+
+
 @pytest.fixture(scope="module")
 def scheduler(tmp_path_factory):
-    with distributed.LocalCluster(
-        host="127.0.0.1",
-        n_workers=2,
-        threads_per_worker=1,
-        dashboard_address=None,
-        worker_dashboard_address=None,
-        local_directory=str(tmp_path_factory.mktemp("dask")),
-    ) as local:
+    with local_cluster(2, tmp_path_factory.mktemp("dask")) as local:
         yield local.scheduler_address
 
 
@@ -70,6 +75,30 @@ def test_a_worker_killed_midway_costs_nothing_and_a_crash_one_job(scheduler, pro
     assert killed
     assert [result.verdict for result in found] == ["secure", "secure", "secure", "unknown"]
     assert found[3].reasons[0].cause is Cause.WORKER_FAILED
+
+
+def test_a_workers_own_files_are_not_quoted(scheduler, project, monkeypatch):
+    monkeypatch.setattr(parcel, "repatriate", lambda result, *_: result)
+    job = Sample(ImageHandle(load(["libsample.so"])[0]), "a", project / "log")
+    place = run_jobs([job], Execution(scheduler=scheduler))[0].notes[0].place
+    assert (place.line, place.text) == (3, None)
+
+
+def test_workers_are_counted_as_they_come_and_go(tmp_path, monkeypatch):
+    def come_and_go(progress):
+        at_once.append(len(progress.running))
+        if len(at_once) == 1:
+            local.scale(2)
+        elif at_once[-1] == 4:
+            local.scale(0)
+
+    monkeypatch.setattr(cluster, "NO_WORKER_SECONDS", 3)
+    at_once, job = [], Sample(ImageHandle(load([str(build(tmp_path))])[0]), "a", tmp_path / "log")
+    with local_cluster(1, tmp_path) as local:
+        jobs = [job, *[replace(job, label="hang")] * 5]
+        found = run_jobs(jobs, Execution(scheduler=local.scheduler_address), come_and_go)
+    assert (at_once[0], max(at_once)) == (2, 4)
+    assert {result.reasons[0].message for result in found[1:]} == {"the Dask cluster had no worker for 3 s"}
 
 
 def test_a_malformed_address_is_one_message():

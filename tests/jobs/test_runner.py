@@ -1,12 +1,11 @@
 from dataclasses import replace
 
-import psutil
 import pytest
 
 from specsym.binary.loading import load
 from specsym.core.errors import UsageError
 from specsym.core.stops import Cause
-from specsym.jobs import results, worker
+from specsym.jobs import memory, results, worker
 from specsym.jobs.images import ImageHandle
 from specsym.jobs.runner import Execution, run_jobs
 from tests.jobs.samples import Sample, build
@@ -67,9 +66,38 @@ def test_a_hang_costs_one_job(jobs, monkeypatch):
 
 
 def test_passing_the_memory_limit_costs_one_job(jobs):
-    limit = psutil.Process().memory_info().rss + (50 << 20)
-    greedy, after = run_jobs(jobs("greedy", "a"), Execution(workers=1, max_memory=limit))
+    greedy, after = run_jobs(jobs("greedy", "a"), Execution(workers=1, max_memory=50 << 20))
     assert (greedy.reasons[0].hint, after.reasons) == ("raise --max-memory", ())
+
+
+def test_there_is_a_memory_limit_by_default(jobs, monkeypatch):
+    monkeypatch.setattr(memory, "machine_memory", lambda: 128 << 20)
+    [greedy] = run_jobs(jobs("greedy"), Execution(workers=1))
+    assert greedy.reasons[0].message == "the worker passed its memory limit of 96M"
+
+
+def test_a_job_is_not_charged_for_its_parent_or_for_earlier_jobs(jobs):
+    _inherited = b"x" * (100 << 20)
+    found = run_jobs(jobs("modest", "untidy", "untidy"), Execution(workers=1, max_memory=50 << 20))
+    assert causes(found) == [None] * 3
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_library_that_finds_no_room_is_no_internal_error(jobs, workers):
+    [starved] = run_jobs(jobs("starved"), Execution(workers=workers))
+    assert (starved.reasons[0].cause, starved.reasons[0].message) == (Cause.WORKER_FAILED, "memory ran out")
+
+
+def test_the_workers_that_could_start_do_all_the_work(jobs, monkeypatch):
+    def only_one(*arguments):
+        if pools:
+            raise RuntimeError("can't start new thread")
+        pools.append(real(*arguments))
+        return pools[0]
+
+    pools, real = [], worker.pebble.ProcessPool
+    monkeypatch.setattr(worker.pebble, "ProcessPool", only_one)
+    assert causes(run_jobs(jobs("modest", "modest", "a", "b"), Execution(workers=4))) == [None] * 4
 
 
 def test_a_memory_limit_is_never_ignored(jobs):

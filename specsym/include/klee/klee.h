@@ -13,7 +13,8 @@
 extern "C" {
 #endif
 
-/* The attacker chooses these bytes. If the name contains marked_secret, they are secret instead. */
+/* The attacker chooses these bytes. They are secret instead if the variable's name, or `name`, contains
+ * marked_secret. A local variable has its name only with -g. */
 void klee_make_symbolic(void *object, size_t size, const char *name);
 /* Only runs in which the condition holds are checked. */
 void klee_assume(uintptr_t condition);
