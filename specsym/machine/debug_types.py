@@ -8,11 +8,11 @@ from specsym.arch.frames import FRAME_REGISTERS
 from specsym.binary.debug.prototypes import Type
 from specsym.binary.debug.variables import Variable, Variables
 from specsym.binary.image import Image
-from specsym.machine.entry import Entry
+from specsym.machine.entry import MOST_BUFFERS, Entry
 from specsym.machine.members import parts_at
 from specsym.machine.state import State
 from specsym.machine.sums import Sum, sum_of
-from specsym.machine.terms import Content, Space, Term, Unknown, constant
+from specsym.machine.terms import Choice, Content, Space, Term, Unknown, constant
 
 _DEEPEST: Final = 8
 
@@ -47,9 +47,9 @@ class Types:
             stacked = (Variable(each.name, start, each.type) for start, each in self._entry.stacked)
             around: Iterator[Variable] = chain(self._locals(state, instruction), stacked)
         elif layout.heap_start <= address < layout.heap_end:
-            around = self._buffers()
+            around = chain(self._buffers(), self._allocation(state, instruction, address))
         else:
-            users = (instruction, *(frame.return_address - 1 for frame in reversed(state.frames)))
+            users = _users(state, instruction)
             return next(filter(None, (self._variables.global_at(address, user) for user in users)), None)
         return next((each for each in around if 0 <= address - each.start < (each.type.size or 0)), None)
 
@@ -61,6 +61,20 @@ class Types:
                 several = sizes[start] % held.size == 0 and all(each.type.size for each in held.members)
                 whole = _array_of(held, sizes[start]) if several else held
                 yield Variable(parameter.name, start, whole)
+
+    def _allocation(self, state: State, instruction: int, address: int) -> Iterator[Variable]:
+        """It has the type of the one structure of its size that the running functions have a pointer to."""
+        layout = self._image.arch.layout
+        slot = (address - layout.heap_start) // layout.heap_slot - 1
+        if 0 <= slot - MOST_BUFFERS < len(state.allocations):
+            size = state.allocations[slot - MOST_BUFFERS]
+            known = (
+                held for user in _users(state, instruction) for held in self._variables.pointees_at(user)
+            )
+            fitting = {held.name: held for held in known if held.size == size}
+            if len(fitting) == 1:
+                start = layout.allocation(slot) + self._entry.placement.offset(slot)
+                yield Variable("an allocation", start, *fitting.values())
 
     def _locals(self, state: State, instruction: int) -> Iterator[Variable]:
         registers, stack_slot = self._registers, self._image.arch.convention.stack_pointer
@@ -100,7 +114,12 @@ class Types:
             return _held(parameter.name, parameter.type, parameter.name)
         if isinstance(pointer, Unknown):
             name = pointer.name or "a pointer"
-            return Pointee(name, argument=name if pointer.index is None else "")
+            if pointer.index is not None or isinstance(pointer, Choice):
+                return Pointee(name)
+            # Debug information lists every argument that is a pointer.
+            return Pointee(name, is_certain=self._entry.placed_by_position, argument=name)
+        if pointer.made_by("and") and isinstance(whole := pointer.operands[0], Term) and depth:
+            return self.pointee(state, instruction, whole, depth - 1)._replace(type=None)
         if not isinstance(pointer, Content) or pointer.space is Space.OUTSIDE or not depth:
             return Pointee("a pointer")
         address = pointer.operands[0]
@@ -117,6 +136,11 @@ class Types:
             return _within(variable.name, variable.type, position, argument)
         where = self._image.describe(place.constant) or hex(place.constant)
         return Pointee(f"the pointer at {argument or where}", argument=argument)
+
+
+def _users(state: State, instruction: int) -> tuple[int, ...]:
+    """The instruction, and the calls that led to it."""
+    return instruction, *(frame.return_address - 1 for frame in reversed(state.frames))
 
 
 def _array_of(element: Type, size: int) -> Type:

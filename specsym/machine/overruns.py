@@ -60,9 +60,8 @@ class Overruns:
             if where.fixed and regions and not any(region.sized for region in regions):
                 doubt = Doubt(f"the object at {self._bounds.describe(anchor)}", "build with symbols")
         if where.foreign:
-            behind, offset, doubt = self._behind_pointer(state, site, access)
+            behind, access, doubt = self._behind_pointer(state, site, access)
             ways.append(behind)
-            access = access._replace(offset=offset)
         elif not ways:
             ways.append(self._anywhere(access))
         if all([] in each for each in ways):
@@ -71,11 +70,11 @@ class Overruns:
         if len(regions) == 1 and not where.foreign and not where.fixed and shows_size(address, regions[0]):
             fits = not self._limit(access, regions[0].start, regions[0].size)
             access = access._replace(offset=self._values.offset(address, -regions[0].start) if fits else None)
-        if isinstance(address, Term):
+        if isinstance(address, Term) and not access.only_if_steered:
             is_sized = not where.foreign and all(region.sized for region in regions)
             indices = self._indices(state, site, address)
             clamped = bool(indices) and all(is_clamped(each, to_variable=is_sized) for each in indices)
-            access = access._replace(is_clamped=clamped)
+            access = access._replace(only_if_steered=clamped)
         return Overrun(ways, [] if where.foreign else regions, access, doubt)
 
     def inside(self, state: State, overrun: Overrun, start: int, size: int) -> Value:
@@ -138,8 +137,14 @@ class Overruns:
         """A loop with a constant count may run past the array, or the table, that it walks through."""
         key = (site.address, anchor, state.caller)
         walked = self._bounds.walks.get(key)
-        if walked is None or len(walked) <= site.size or (site.address, access.where) in self._bounds.noted:
+        if (site.address, access.where) in self._bounds.noted:
             return []
+        if walked is None or len(walked) <= site.size:
+            # The screen runs a loop or a copy of unknown length as one read.
+            indexed = self._bounds.indexed.get((site.address, anchor))
+            if indexed is None or not region.sized:
+                return []
+            walked = indexed[:1]
         if region.sized:
             variable = self._types.variable_at(state, site.address, walked.start)
             start = variable.start if variable else 0
@@ -198,27 +203,28 @@ class Overruns:
         pointer = self._types.pointer_in(state, site.address, total) if address.shape.foreign else None
         return [term for term in total.factors if term is not pointer and not term.shape.anchors - {LOST}]
 
-    def _behind_pointer(
-        self, state: State, site: Site, access: Stray
-    ) -> tuple[Ways, Value | None, Doubt | None]:
-        """With the offset from the pointer."""
+    def _behind_pointer(self, state: State, site: Site, access: Stray) -> tuple[Ways, Stray, Doubt | None]:
         total = sum_of(access.address) if isinstance(access.address, Term) else None
         pointer = total and self._types.pointer_in(state, site.address, total)
         if total is None or pointer is None:
-            return [], None, None
+            return [], access, None
         offset = total.without(pointer)
         distance = offset.value(self._values)
-        pointee = self._types.pointee(state, site.address, pointer)
+        access, pointee = access._replace(offset=distance), self._types.pointee(state, site.address, pointer)
         arrays = indexed_arrays(pointee.type, offset.constant, offset) if pointee.type else []
         limits = [Limit(within.value(self._values), size) for within, size in arrays]
         limits = limits or [Limit(distance, self._least_size(state, site, pointer))]
         if self._keeps(state, limits, 0, access.size) == 1:
-            return _ALWAYS, distance, None
+            if not pointer.shape.inputs & state.tested:
+                return _ALWAYS, access, None
+            # A pointer that is compared with another may be at the end of its array.
+            read = Limit(distance, self._bounds.extents.least(state, pointer))
+            return [[read]], access._replace(only_if_steered=True), None
         if offset.factors or any(isinstance(term, Term) and _is_indexed(term) for term in _choices(pointer)):
-            return [limits], distance, None
+            return [limits], access, None
         what = f"what {pointee.name} points to"
         declare = f"declare {pointee.argument} with --args" if pointee.argument else "set it up with --setup"
-        return [limits], distance, Doubt(what, declare, pointee.is_certain and not pointee.type)
+        return [limits], access, Doubt(what, declare, pointee.is_certain and not pointee.type)
 
     def _least_size(self, state: State, site: Site, pointer: Term) -> int:
         """What its type or this path shows. A pointer with no type leads to one thing of any size."""

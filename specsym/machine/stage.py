@@ -29,8 +29,8 @@ class Stray(NamedTuple):
     size: int
     offset: Value | None = None
     """From the undeclared pointer that it starts at, or within the section or structure that holds it."""
-    is_clamped: bool = False
-    """Whether each index in it was bounded with no branch."""
+    only_if_steered: bool = False
+    """As after a clamp: it is in bounds unless it varies with an input that a mispredicted branch tested."""
 
 
 class Predictor(Protocol):

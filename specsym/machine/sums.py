@@ -10,6 +10,7 @@ from specsym.machine.terms import Term, Value, constant, walk
 from specsym.machine.values import Values
 
 _DEEPEST: Final = 24
+_LARGEST_CLAMP: Final = 1 << 24
 _WIDTHS: Final = (8, 16, 32)
 _RESIZES: Final = ("zext", "sext", "extract", "concat")
 
@@ -97,6 +98,8 @@ def is_clamped(index: Term, *, to_variable: bool = False) -> bool:
 def _clamps(term: Term, to_variable: bool) -> bool:
     if not (term.made_by("select") or term.made_by("and")):
         return False
+    # A choice by sign, or by a huge constant, bounds nothing.
+    to_variable |= term.made_by("select") and term.shape.high > _LARGEST_CLAMP
     first, *rest = term.operands
     pairs = [(first, kept) for kept in rest] + ([(rest[0], first)] if term.made_by("and") else [])
     return any(

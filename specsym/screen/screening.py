@@ -92,7 +92,9 @@ class Screening(Bystander):
         return True
 
     def excused(self, state: State, stray: Stray) -> Value:
-        return 1 if stray.is_clamped and not stray.where.inputs & state.tested else self._domain.anything(1)
+        return (
+            1 if stray.only_if_steered and not stray.where.inputs & state.tested else self._domain.anything(1)
+        )
 
     def read_outside(self, state: State, site: Site, inside: Value) -> None:
         if self._suspects_reads:

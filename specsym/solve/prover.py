@@ -158,7 +158,7 @@ class Prover:
     def excused(self, state: State, stray: Stray) -> Value:
         if self._steering.is_harmless(state, stray):
             return 1
-        steady = self.values.negate(self._steering.steered(state, stray)) if stray.is_clamped else 0
+        steady = self.values.negate(self._steering.steered(state, stray)) if stray.only_if_steered else 0
         return steady if steady == 1 else self.values.either(steady, self._right_paths.access(state, stray))
 
     def read_outside(self, state: State, site: Site, inside: Value) -> None:

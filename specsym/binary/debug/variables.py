@@ -36,6 +36,7 @@ class Variables:
     def __init__(self, image: Image) -> None:
         self._image = image
         self._locals: dict[int, list[Local]] = {}
+        self._pointees: dict[int, list[Type]] = {}
         self._globals: dict[tuple[int, int], Variable | None] = {}
         self._of_units: dict[Unit, dict[int | str, Entry]] = {}
 
@@ -50,6 +51,16 @@ class Variables:
                     if place and (held := read_type(entry)):
                         found.append(Local(name_of(entry), *place, held))
         return self._locals[instruction]
+
+    def pointees_at(self, instruction: int) -> list[Type]:
+        """The structures that the variables in scope there point to."""
+        if instruction not in self._pointees:
+            found = self._pointees[instruction] = []
+            with _UNLESS_DAMAGED:
+                for held in map(read_type, _variables_in(self._scopes(instruction))):
+                    if held and held.is_pointer and held.element and held.element.kind == "struct":
+                        found.append(held.element)
+        return self._pointees[instruction]
 
     def global_at(self, address: int, instruction: int) -> Variable | None:
         """The variable around the address, if the source file of that instruction declares it."""

@@ -15,6 +15,12 @@ void guarded_by_a_call(const uint8_t *data, uint8_t i) { if (is_valid(i)) TRANSM
 //: leak pht
 void last_of_none(const uint8_t *data, size_t n) { if (n) TRANSMIT(data[n - 1]); }
 
+//: leak pht
+void cursor_at_the_end(const uint8_t *cursor, const uint8_t *end) { if (cursor < end) TRANSMIT(*cursor); }
+
+//: leak pht
+void index_made_positive(const uint8_t *data, int i, int ok) { if (ok) TRANSMIT(data[i < 0 ? 0 : i]); }
+
 /* The branch guards something else, so the same run makes the read anyway. */
 
 //: secure
@@ -97,6 +103,9 @@ struct tagged { int is_text; union { size_t number; const uint8_t *text; }; };
 //: unknown size-unknown
 void pointer_out_of_a_union(const struct tagged *value) { if (value->is_text) TRANSMIT(value->text[0]); }
 
+//: unknown size-unknown
+void pointer_out_of_an_integer(uintptr_t word, int is_pointer) { if (is_pointer) TRANSMIT(*(uint8_t *)word); }
+
 /* An array within a structure or a frame is an object of its own. */
 
 struct session { uint8_t used, name[16], token[256]; } session = {16};
@@ -121,6 +130,20 @@ void member_of_an_argument(const struct session *own, uint8_t i) { if (i < 16) T
 //: secure args=public[]
 void member_of_an_argument_masked(const struct session *own, uint8_t i, int on) {
     if (on) TRANSMIT(own->name[i & 15]);
+}
+
+//: leak pht
+void member_of_an_allocation(uint8_t i) {
+    struct session *own = malloc(sizeof *own);
+    ESCAPE(own);
+    if (i < 16) TRANSMIT(own->name[i]);
+}
+
+//: leak pht
+void copies_past_a_member(size_t n) {
+    uint8_t copy[32] = {0};
+    n &= 31;
+    if (n <= 16) { memcpy(copy, session.name, n); TRANSMIT(copy[20]); }
 }
 
 /* The loop's exit is mispredicted, and the window is too short to leave the structure. */
