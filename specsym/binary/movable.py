@@ -10,7 +10,7 @@ from specsym.core.placement import ABI_ALIGNMENT, Movable
 
 def movable_data(image: Image) -> list[Movable]:
     """By address. A linked file's segments keep their place within a page, so they are not among them."""
-    linker = image._linked.linker
+    linker = image.linker
     found = [Movable(room.name, room.start, room.end, 1) for room in linker.rooms]
     for module in linker.modules:
         if isinstance(module, ObjectModule):

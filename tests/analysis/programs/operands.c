@@ -14,7 +14,7 @@ uint32_t secret_dividend(uint32_t value) {
 
 //: leak seq args=public,secret
 //: secure args=public,secret variable_time=none
-int64_t secret_divisor(int64_t value, int64_t divisor) { return value % divisor; }
+int32_t secret_divisor(int32_t value, int32_t divisor) { return value % divisor; }
 
 /* The two runs divide the same magnitude. */
 //: leak seq args=secret,public
