@@ -72,6 +72,16 @@ def runtime_of(arch: Arch) -> Runtime:
     )
 
 
+def resume_address(arch: Arch) -> int:
+    """Where a callback returns to its summary. Nothing is mapped there."""
+    return arch.layout.return_address + 0x10
+
+
+def exit_address(arch: Arch) -> int:
+    """Stands for the end of the program. Nothing is mapped there."""
+    return arch.layout.return_address + 0x20
+
+
 def holds_constant(arch: Arch, data: bytes, value: int) -> bool:
     """Whether the code or data seems to hold that 32-bit number, whole or in two immediates."""
     if value.to_bytes(4, "little") in data:

@@ -7,6 +7,7 @@ from typing import Final, NoReturn, Protocol
 from specsym.arch import operations
 from specsym.arch.ir import Arithmetic, Pieces
 from specsym.arch.operations import Operation
+from specsym.arch.runtime import exit_address, resume_address
 from specsym.core.findings import Channel
 from specsym.core.placement import ABI_ALIGNMENT
 from specsym.core.settings import OBSERVE_CALL
@@ -313,6 +314,8 @@ class MachineHost:
         self.state.pending = None
 
     def halt(self) -> NoReturn:
+        if self.state.pc == resume_address(self.arch) and not self.transient:
+            self.transfer(exit_address(self.arch))  # see `Stepper._return`
         self.runner.finish(self.state)
         raise PathEnd
 

@@ -23,6 +23,24 @@ class Span(NamedTuple):
     reach: Reach
 
 
+class Received(Content):
+    """Bytes from outside code. Each reaches memory only where its condition in `stored` holds."""
+
+    __slots__ = ("stored",)
+
+    def __init__(
+        self,
+        shape: Shape,
+        address: Value,
+        extent: Shape,
+        space: Overwrite,
+        support: int,
+        stored: Sequence[Value],
+    ) -> None:
+        super().__init__(shape, address, extent, space, support)
+        self.stored = stored
+
+
 class Overwritten:
     """A layer of memory. With `partly`, each value may also stay as it was."""
 
@@ -30,8 +48,8 @@ class Overwritten:
         self._space = space
         self._spans = spans
         self._partly = partly
-        self._new: dict[tuple[Value, int, int], Value] = {}
-        self._stays: dict[Value, Value] = {}
+        self._new: dict[tuple[Value, tuple[Value, ...], int], Value] = {}
+        self._changes: dict[Value, Value] = {}
 
     def lay_over(self, values: Values, memory: Memory, is_kept: Callable[[int, Value], bool]) -> None:
         """`is_kept` spares a cell, given its address and its value."""
@@ -57,10 +75,17 @@ class Overwritten:
         inside = [_inside(values, spans, values.offset(address, at), reach) for at in range(size)]
         if all(each == 0 for each in inside):
             return old
-        new = self._written(values, old, size, address)
+        before = values.facts.shape(old, size * 8)
         whole = values.both(inside[0], inside[-1])
-        if whole == 1 or size == 1 or (self._partly and not isinstance(whole, int)):
-            return values.select(size * 8, whole, new, old)
+        if self._partly and not isinstance(whole, int):
+            inside = [whole] * size
+        # The attacker can write any public number back, but not a secret or a pointer to an object.
+        if self._partly and (before.secret or before.anchors):
+            changes = self._may_change(values, address)
+            whole, inside = values.both(whole, changes), [values.both(each, changes) for each in inside]
+        new = self._content(values, address, tuple(inside), before.foreign if self._partly else 0)
+        if len(set(inside)) == 1:
+            return values.select(size * 8, inside[0], new, old)
         bytewise = [
             (1, values.select(8, inside[at], *(values.bytes_of(value, size, at, 1) for value in (new, old))))
             for at in range(size)
@@ -82,34 +107,28 @@ class Overwritten:
             return False
         return all(span in self._spans for span in layer._spans)
 
-    def _written(self, values: Values, old: Value, size: int, address: Value) -> Value:
-        """The attacker can write any public number back, but not a secret or a pointer to an object."""
-        before = values.facts.shape(old, size * 8)
-        new = self._content(values, address, size, before.foreign if self._partly else 0)
-        if not self._partly or not (before.secret or before.anchors):
-            return new
-        if address not in self._stays:
+    def _may_change(self, values: Values, address: Value) -> Value:
+        if address not in self._changes:
             changes = Unknown(values.domain.anything(1), values.domain.new_support(), "")
-            self._stays[address] = changes if is_named(address) else changes.shape
-        return values.select(size * 8, self._stays[address], new, old)
+            self._changes[address] = changes if is_named(address) else changes.shape
+        return self._changes[address]
 
-    def _content(self, values: Values, address: Value, size: int, aliases: int) -> Value:
+    def _content(self, values: Values, address: Value, stored: tuple[Value, ...], aliases: int) -> Value:
         """`aliases` are the undeclared pointers that it may equal."""
-        key = (address, size, aliases)
+        key, size = (address, stored, aliases), len(stored)
         if key not in self._new:
             domain = values.domain
             where = domain.shape(address, domain.word_bits)
             base, offset = base_and_offset(address) if is_named(address) else (None, None)
-            named = inputs.field(
-                inputs.SUPPLIED, offset if base is None or isinstance(base, Unknown) else None, size
-            )
+            is_field = base is None or isinstance(base, Unknown)
+            named = inputs.field(inputs.SUPPLIED, offset if is_field else None, size)
             pointers = named | aliases if size * 8 == domain.word_bits else 0
             shape: Shape = domain.anything(size * 8, -bool(where.secret), named, pointers, read=where.read)
             if isinstance(address, Term) and values.keeps(shape, address.depth):
-                self._new[key] = Content(shape, address, where, self._space, address.support)
+                self._new[key] = Received(shape, address, where, self._space, address.support, stored)
             elif where.fixed:
                 support = support_bit(where.low // 8) | support_bit((where.low + size - 1) // 8)
-                self._new[key] = Content(shape, where.low, where, self._space, support)
+                self._new[key] = Received(shape, where.low, where, self._space, support, stored)
             else:
                 self._new[key] = shape
         return self._new[key]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Final
 
 from specsym.arch.ir import Flow, Instruction
+from specsym.arch.runtime import exit_address, resume_address
 from specsym.core.findings import Channel
 from specsym.core.stops import Cause, Stop
 from specsym.machine.access import Accesses
@@ -310,6 +311,10 @@ class Stepper(Runner):
         if address == outside or (leaves and (address is None or state.source)):
             if state.source is None:
                 self.reveal(state, site, target)
+                if state.pc == resume_address(self._arch):
+                    # A loop is known by its forks, so one around a callback leaves in a step of its own.
+                    state.pc = outside
+                    return [state]
             return self._leave(state, instruction)
         self._anchor_stack(state)
         return self._jump(state, instruction, site, target, (caller,))
@@ -331,6 +336,9 @@ class Stepper(Runner):
     def _outside_code(self, state: State) -> list[State]:
         if state.pc == self._arch.layout.return_address:
             return self._leave(state, None)
+        if state.pc == exit_address(self._arch):
+            self.finish(state)
+            return []
         routine = self.subject.routines.at(state.pc)
         if routine is None:
             if state.source is not None:

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from specsym.arch.ir import Arithmetic, Environment, Flow, Instruction, Load, Touch
+from specsym.arch.runtime import resume_address
 from specsym.binary.image import Image
 from specsym.core.observations import Observations
 from specsym.core.settings import Model, Variant
 from specsym.core.witness import Prediction, Witness
 from specsym.replay.errors import Failure
 from specsym.summaries.call import Summary
-from specsym.summaries.callbacks import resume_address
 from specsym.summaries.library import Library
 from specsym.summaries.sites import is_stub
 from specsym.summaries.unknown import unknown_function

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from specsym.core.witness import Supplied, Write
-from specsym.machine.terms import Choice, Content, Overwrite, Term
+from specsym.machine.overwriting import Received
+from specsym.machine.terms import Choice, Overwrite, Term
 from specsym.solve.assignment import Assignment, Key
 
 
@@ -18,8 +19,9 @@ def writes(assignment: Assignment, used: Sequence[Sequence[Term]], run: int) -> 
         (term.space.number, key.address): assignment.get(key, run)
         for side, terms in enumerate(used)
         for term in terms
-        if isinstance(term, Content) and isinstance(term.space, Overwrite)
-        for key in assignment.bytes_of(term, side)
+        if isinstance(term, Received) and isinstance(term.space, Overwrite)
+        for key, stored in zip(assignment.bytes_of(term, side), term.stored, strict=True)
+        if assignment.value(stored, side)
     }
     stretches: list[tuple[int, int, bytearray]] = []
     for (number, address), byte in sorted(data.items()):
@@ -36,7 +38,9 @@ def described(assignment: Assignment, unknown: Term, name: Callable[[Key], str])
         if unknown.shape.bits == 1:
             return [unknown.name] if value and unknown.name else []
         return [f"{unknown.name} = {value:#x}"] if value and unknown.name else []
-    if isinstance(unknown, Content) and isinstance(unknown.space, Overwrite):
+    if isinstance(unknown, Received) and isinstance(unknown.space, Overwrite):
+        if not any(map(assignment.value, unknown.stored)):
+            return []
         place = name(assignment.bytes_of(unknown, 0)[0])
         return [f"{place} = {assignment.value(unknown):#x} from {unknown.space.name}"]
     return None

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Final, NamedTuple, NoReturn
 
 from specsym.arch.base import Arch
+from specsym.arch.runtime import resume_address
 from specsym.core.errors import UsageError
 from specsym.core.stops import Cause, Stop
 from specsym.summaries.host import Host
@@ -22,11 +23,6 @@ _SAVED: Final = _MOST_WORDS
 class Resumed(NamedTuple):
     result: Word
     kept: tuple[Word, ...]
-
-
-def resume_address(arch: Arch) -> int:
-    """Where a callback returns to. Nothing is mapped there."""
-    return arch.layout.return_address + 0x10
 
 
 def frame_size(arch: Arch) -> int:

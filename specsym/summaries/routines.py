@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from specsym.arch.ir import Instruction
+from specsym.arch.runtime import resume_address
 from specsym.binary.image import Image
 from specsym.core.stops import Cause, Stop
 from specsym.machine.host import MachineHost
@@ -41,7 +42,7 @@ class LibraryRoutines:
         if (imported := self._image.import_at(address)) and imported.resolver is not None:
             choices = implementations(self._image, self._library, imported.resolver)
             return partial(_any_implementation, imported.name, choices)
-        if address == callbacks.resume_address(self._image.arch):
+        if address == resume_address(self._image.arch):
             return self._resume
         return _client_request if address in valgrind.request_sites(self._image) else None
 

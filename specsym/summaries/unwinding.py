@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Final, NamedTuple, NoReturn
 
-from specsym.arch.runtime import runtime_of
+from specsym.arch.runtime import resume_address, runtime_of
 from specsym.binary.flow.frame_rules import Location, Rules, unwind_tables
 from specsym.binary.flow.unwind import Handler
 from specsym.core.errors import TargetError
@@ -113,7 +113,7 @@ def _callers(host: Host) -> Iterator[tuple[int, Rules, dict[int, Word]]]:
     registers[convention.stack_pointer] += convention.stack_arguments
     address = host.constant(return_address(host))
     for _ in range(_DEEPEST):
-        if address == callbacks.resume_address(arch):
+        if address == resume_address(arch):
             bottom = registers[convention.stack_pointer]
             entry = bottom + callbacks.frame_size(arch)
             back = peek_word(host, entry) if convention.link is None else callbacks.saved_link(host, bottom)

@@ -5,7 +5,7 @@ void may_throw(size_t);
 void cannot_throw(size_t) noexcept;
 
 struct Base { uint8_t code; };
-struct Derived : Base {};
+struct Derived : Base { explicit Derived(uint8_t code) : Base{code} {} };
 struct Other { int code; };
 
 struct Wiper {
@@ -15,7 +15,7 @@ struct Wiper {
 };
 
 static __attribute__((noinline)) void raise_int(int value) { throw value; }
-static __attribute__((noinline)) void raise_derived(uint8_t code) { throw Derived{{code}}; }
+static __attribute__((noinline)) void raise_derived(uint8_t code) { throw Derived(code); }
 
 //: leak pht
 CHECKED int in_a_handler(size_t index) {
