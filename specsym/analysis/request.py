@@ -1,20 +1,23 @@
 """One function to check, and its preparation for the stages."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from specsym.analysis.start import Call, Constructors, at_any_time, from_main
 from specsym.binary.image import Image, Symbol
 from specsym.binary.points import points_by_address
 from specsym.core.arguments import Argument, SetupCall
 from specsym.core.errors import UsageError
 from specsym.core.placement import Placement
-from specsym.core.settings import Budget, Model
+from specsym.core.settings import Budget, Model, Variant
 from specsym.machine.blocks import Blocks
 from specsym.machine.bounds import Bounds
 from specsym.machine.clock import Clock
 from specsym.machine.domain import Domain
 from specsym.machine.entry import lay_out
+from specsym.machine.globals import Globals
 from specsym.machine.initial import InitialMemory
 from specsym.machine.leaks import Aim
 from specsym.machine.observer import Observer
@@ -41,24 +44,61 @@ class Request:
     placement: Placement = field(default_factory=Placement)
 
 
-def prepare(
-    image: Image, request: Request, library: Library, clock: Clock, *, only_declared: bool = False
-) -> Subject:
+def prepare(image: Image, request: Request, library: Library, clock: Clock) -> Subject:
     """Raises UsageError for a declaration that cannot be honoured."""
-    model, blocks = request.model, Blocks.of_image(image)
-    initial = InitialMemory(image, model, Domain(image.arch.bits, blocks.is_address))
+    initial, calls = _memory(image, request), _set_up_calls(image, request)
+    if initial.globals is not None:
+        constructors = image.derived(_constructors)
+        if image.main is not None and image.main.address == request.function.address:
+            first, initial.globals = from_main(constructors, initial.is_declared)
+            calls = first + calls
+        else:
+            initial.globals = at_any_time(constructors, calls, partial(_rehearsal, image, library))
+    return _subject(request, library, clock, initial, calls)
+
+
+def validate(image: Image, request: Request, summaries: Mapping[str, Summary] | None = None) -> None:
+    library, calls = Library(image, summaries or {}), _set_up_calls(image, request)
+    _subject(request, library, Clock(0), _memory(image, request), calls, only_declared=True)
+
+
+def _memory(image: Image, request: Request) -> InitialMemory:
+    initial = InitialMemory(image, request.model, Domain(image.arch.bits, Blocks.of_image(image).is_address))
     for start, size in request.unknown_memory:
         initial.declare(start, size, secret=False)
-    calls = [(_one_function(image, call.function), call.arguments) for call in request.setup]
-    entry = lay_out(
-        initial,
-        [*calls, (request.function.address, request.arguments)],
-        request.placement,
-        only_declared=only_declared,
-    )
+    return initial
+
+
+def _set_up_calls(image: Image, request: Request) -> list[Call]:
+    return [(_one_function(image, call.function), call.arguments) for call in request.setup]
+
+
+def _constructors(image: Image) -> Constructors:
+    return Constructors(image, partial(_rehearsal, image, Library(image)))
+
+
+def _rehearsal(image: Image, library: Library, calls: Sequence[Call], start: Globals) -> Subject:
+    request = Request(function=Symbol("", calls[-1][0], 0, True, False), model=Model(variants=(Variant.SEQ,)))
+    initial = _memory(image, request)
+    initial.globals = start
+    return _subject(request, library, Clock(math.inf), initial, calls, only_declared=True)
+
+
+def _subject(
+    request: Request,
+    library: Library,
+    clock: Clock,
+    initial: InitialMemory,
+    before: Sequence[Call],
+    *,
+    only_declared: bool = False,
+) -> Subject:
+    image, model = initial.image, request.model
+    calls = [*before, (request.function.address, request.arguments)]
+    entry = lay_out(initial, calls, request.placement, only_declared=only_declared)
     bounds = Bounds(image, entry)
     return Subject(
-        blocks=blocks,
+        blocks=Blocks.of_image(image),
         model=model,
         initial=initial,
         entry=entry,
@@ -73,10 +113,6 @@ def prepare(
         clock=clock,
         loop_bound=request.budget.loop_bound,
     )
-
-
-def validate(image: Image, request: Request, summaries: Mapping[str, Summary] | None = None) -> None:
-    prepare(image, request, Library(image, summaries or {}), Clock(0), only_declared=True)
 
 
 def _one_function(image: Image, name: str) -> int:

@@ -1,7 +1,9 @@
 """What the loaded code can put in each writable global."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
+from types import MappingProxyType
 from typing import Final, NamedTuple
 
 from specsym.binary.image import Image
@@ -30,6 +32,7 @@ _SMALLEST_ARRAY: Final = 9
 _DEEPEST_COPY: Final = 4
 _CELL: Final = 8
 _LONG: Final = 256
+_NONE: Final[Mapping[int, int]] = MappingProxyType({})
 _PER_CPU: Final = ".data..percpu"
 
 
@@ -45,7 +48,7 @@ class Variable(NamedTuple):
     start: int
     size: int
     possible: Possible
-    """With the file's value."""
+    """With the value that it has when the program starts."""
 
     @property
     def span(self) -> range:
@@ -65,11 +68,15 @@ class _Changes(NamedTuple):
 
 
 class Variables:
-    """Code is read only when a question needs it."""
+    """`constructed` are the bytes that constructors have left. Code is read only when a question needs it."""
 
-    def __init__(self, survey: Survey, history: History = ANY_HISTORY) -> None:
+    def __init__(
+        self, survey: Survey, history: History = ANY_HISTORY, constructed: Mapping[int, int] = _NONE
+    ) -> None:
         self.survey = survey
         self._history = history
+        self._constructed = constructed
+        self._constructed_at = sorted(constructed)
         self._image, self._data = survey.code.image, survey.data
         self._word = self._image.arch.word
         self._changes: dict[range, _Changes] = {}
@@ -139,7 +146,14 @@ class Variables:
         if self._is_overrun(address):
             return address
         stores = self._stores(address, extent.span.stop - address)
-        return min([extent.span.stop, *(store.to for store in stores if isinstance(store.to, int))])
+        index = bisect_left(self._constructed_at, address)
+        return min(
+            [
+                extent.span.stop,
+                *self._constructed_at[index : index + 1],
+                *(store.to for store in stores if isinstance(store.to, int)),
+            ]
+        )
 
     def _cell(self, start: int) -> tuple[Variable, ...]:
         if start not in self._cells:
@@ -163,12 +177,17 @@ class Variables:
         ordered = sorted(edge for edge in edges if start <= edge <= end)
         for first, stop in pairwise(ordered):
             possible = self._contents(first, stop - first, _DEEPEST_COPY)
-            if first in changeable and (len(possible.values) > 1 or not possible.complete):
+            if first in changeable and possible != (frozenset({self._filed(first, stop - first)}), True):
                 yield Variable(first, stop - first, possible)
+
+    def _filed(self, address: int, size: int) -> int:
+        return int.from_bytes(self._image.read(address, size) or b"", "little")
 
     def _contents(self, address: int, size: int, depth: int) -> Possible:
         """Of bytes that lie in one extent."""
-        found = {int.from_bytes(self._image.read(address, size) or b"", "little")}
+        filed = self._filed(address, size).to_bytes(size, "little")
+        at_start = bytes(self._constructed.get(at, byte) for at, byte in enumerate(filed, address))
+        found = {int.from_bytes(at_start, "little")}
         if not self._is_changeable(address):
             return Possible(frozenset(found), not self._image.is_opaque(address))
         span = self._data.extent(address).span

@@ -15,8 +15,8 @@ class Globals:
 
     image: Image
     analysis: Callable[[], Variables]
-    set_up: frozenset[int] = frozenset()
-    """The bytes that the set-up calls write."""
+    is_set_up: Callable[[Variable], bool] = lambda variable: False
+    """Whether the set-up calls write it."""
     before_set_up: Callable[[], Variables] | None = None
     """The analysis for those: the set-up finds them as they are in a new process."""
 
@@ -28,7 +28,7 @@ class Globals:
         if address not in self._changeable:
             return None
         variable = self.analysis().at(address)
-        if variable and self.before_set_up and self.set_up.issuperset(variable.span):
+        if variable and self.before_set_up and self.is_set_up(variable):
             earlier = self.before_set_up().at(address)
             return earlier and (earlier if earlier.span == variable.span else variable)
         return variable

@@ -48,6 +48,7 @@ class InitialMemory:
         as_run = not (model.initial_globals or model.unknown_globals)
         self.globals = Globals(image, partial(Variables.of, image)) if as_run else None
         """None if no global differs from the file but as declared. Set it before anything is read."""
+        self.choices_met: set[Variable] = set()
         self._choices: dict[Term, frozenset[int]] = {}
         self._lay_out(model)
 
@@ -95,6 +96,10 @@ class InitialMemory:
     def holds_secret(self, low: int, high: int) -> bool:
         return any(self.ranges(Kind.SECRET, low, high))
 
+    def is_declared(self, address: int) -> bool:
+        """Whether the request makes the file's byte there a secret or an unknown."""
+        return self._kinds[bisect_right(self._starts, address) - 1] is not Kind.FILE
+
     def is_mapped(self, address: int) -> bool:
         return self._kinds[bisect_right(self._starts, address) - 1] is not Kind.UNMAPPED
 
@@ -114,7 +119,10 @@ class InitialMemory:
     def choice_at(self, address: int) -> Variable | None:
         """The same, if it holds one of a few constants."""
         variable = self.variable_at(address)
-        return variable if variable and variable.possible.complete else None
+        if variable is None or not variable.possible.complete:
+            return None
+        self.choices_met.add(variable)
+        return variable
 
     def possible(self, address: int, size: int) -> Possible:
         if (filed := self.file_value(address, size)) is not None:
@@ -122,7 +130,7 @@ class InitialMemory:
         variable = self.variable_at(address)
         if variable is None or address + size - 1 not in variable.span:
             return Possible(frozenset(), False)
-        return part_of(variable, address, size)
+        return part_of(self.choice_at(address) or variable, address, size)
 
     def is_as_filed(self, start: int, end: int) -> bool:
         """Of bytes that `ranges` gives as the file's."""

@@ -74,20 +74,24 @@ class Assignment:
             return self.first[key]
         return (self.initial.image.read(key.address, 1) or b"\0")[0]
 
+    def globals(self) -> dict[int, int]:
+        """The bytes of each global that holds one of a few constants, and not the file's."""
+        image, changed = self.initial.image, dict[int, int]()
+        for variable in list(self.initial.choices_met):
+            data = self._chosen(variable).to_bytes(variable.size, "little")
+            if data != image.read(variable.start, variable.size):
+                changed.update(enumerate(data, variable.start))
+        return changed
+
     def _chosen(self, variable: Variable) -> int:
-        """By default the file's value, unless that is a pointer that has not been set."""
+        """By default the file's value, unless that is impossible, or a pointer that has not been set."""
         image, choices = self.initial.image, variable.possible.values
-        default = image.read(variable.start, variable.size) or b""
-        if not any(default) and variable.size == image.arch.word and image.segment_at(max(choices)):
-            default = max(choices).to_bytes(variable.size, "little")
-        given = bytes(
-            self.first.get(Byte(Space.FLAT, at), byte) for at, byte in enumerate(default, variable.start)
-        )
-        return (
-            value
-            if (value := int.from_bytes(given, "little")) in choices
-            else int.from_bytes(default, "little")
-        )
+        default = int.from_bytes(image.read(variable.start, variable.size) or b"", "little")
+        if default not in choices or (not default and image.segment_at(max(choices))):
+            default = max(choices)
+        pieces = enumerate(default.to_bytes(variable.size, "little"), variable.start)
+        given = int.from_bytes(bytes(self.first.get(Byte(Space.FLAT, at), b) for at, b in pieces), "little")
+        return given if given in choices else default
 
     def holds(self, conditions: Iterable[Value]) -> bool:
         return all(self.value(condition, 0) and self.value(condition, 1) for condition in conditions)

@@ -92,7 +92,7 @@ class Code:
         return {self.function_at(each.site).start for each in _between(self.references, address, address + 1)}
 
     def callers(self, function: int) -> set[int]:
-        sites = _between(self._transfers, function, function + 1)
+        sites = _between(self.transfers, function, function + 1)
         return {self.function_at(each.site).start for each in sites} - {function}
 
     @cached_property
@@ -116,7 +116,7 @@ class Code:
         return sorted(found)
 
     @cached_property
-    def _transfers(self) -> list[Reference]:
+    def transfers(self) -> list[Reference]:
         return sorted(each for at, code, _ in self._contents() for each in self.searches.transfers(code, at))
 
     def _contents(self) -> Iterator[tuple[int, bytes, Module]]:
@@ -153,7 +153,7 @@ class Code:
         if address < end:
             return range(low, min(end, high))
         low = max(low, end)
-        called = [low, *(each.target for each in _between(self._transfers, low, high) if each.taken), high]
+        called = [low, *(each.target for each in _between(self.transfers, low, high) if each.taken), high]
         index = bisect_right(called, address)
         return range(called[index - 1], called[index])
 

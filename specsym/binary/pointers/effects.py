@@ -28,8 +28,12 @@ class Effects:
     """The pointers that these point to escape."""
     loaded: set[range] = field(default_factory=set)
     """The variables that it reads pointers from."""
+    called: set[int] = field(default_factory=set)
+    """The functions of the program that it calls itself."""
+    calls_unknown_code: bool = False
+    """Whether it calls through a pointer whose values are not known."""
     passed_over: set[int] = field(default_factory=set)
-    """Functions that it calls and that were not entered."""
+    """Functions that were called and not entered."""
     too_deep: set[int] = field(default_factory=set)
     """Those of them that should have been."""
     results: dict[int, Value] = field(default_factory=dict)

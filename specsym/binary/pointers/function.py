@@ -238,6 +238,7 @@ class _Tracer:
         return None if is_getter else target
 
     def _call_one(self, address: int | None) -> bool:
+        self._effects.calls_unknown_code |= address is None
         imported = None if address is None else self._image.import_at(address)
         if imported and imported.name in _THREAD_LOOK_UPS:
             self._look_up_thread_local(imported.name)
@@ -311,6 +312,7 @@ class _Tracer:
         for _, value in (*registers, *stack):
             machine.share_frame(value)
         machine.expose_shared_slots()
+        self._effects.called.add(function)
         whole = self._program.must_enter(function)
         arguments = Arguments(self._passed(registers, whole=whole), self._passed(stack, whole=whole))
         enters = whole or any(arguments)

@@ -1,7 +1,7 @@
 """Follows a chosen kind of address through the functions that can come by it, and through data."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Final
@@ -121,11 +121,15 @@ class Survey:
     def pointers(self, value: Value) -> list[Pointer]:
         return [each for each in value if isinstance(each, int | Indexed) and self.objects(each)]
 
-    def is_exposed(self, function: int) -> bool:
-        """Whether it may have callers other than those that name it in a call or jump."""
+    def is_exposed(self, function: int, private: Sequence[range] = ()) -> bool:
+        """Whether it may have callers other than those that name it in a call or jump.
+
+        A pointer to it in the `private` spans does not count.
+        """
         if function in self._exported or not self.code.is_delimited(function):
             return True
-        return bool(self.code.forming(function) or self.data.holders(range(function, function + 1)))
+        holders = self.data.holders(range(function, function + 1))
+        return bool(self.code.forming(function)) or not all(any(at in s for s in private) for at in holders)
 
     def callers(self, function: int) -> set[int]:
         """With those that call it through the PLT or the GOT."""

@@ -1,0 +1,87 @@
+"""Runs the calls that come before a check by themselves, to see what they leave in the globals."""
+
+from dataclasses import dataclass, field
+from typing import Final
+
+from specsym.core.stops import Stop
+from specsym.machine.bystander import Bystander
+from specsym.machine.stage import Subject
+from specsym.machine.state import State
+from specsym.machine.stepper import Stepper
+from specsym.machine.terms import constant
+from specsym.machine.values import Values
+from specsym.screen.fixpoint import Fixpoint, OutOfEffort
+
+_PATIENCE: Final = 3
+_MOST_FORKS: Final = 4
+
+
+@dataclass
+class Rehearsal:
+    written: dict[int, int | None] = field(default_factory=dict)
+    """Each byte of the image that some path stores to, with its value if all paths leave the same."""
+    exact: bool = True
+    """Whether that is all that they write there."""
+    simple: bool = True
+    """Whether they have so few paths that the solver can run them before each check."""
+
+
+def rehearse(subject: Subject, most_instructions: int) -> Rehearsal | None:
+    """Runs the subject up to its checked call. None if some path cannot be followed."""
+    stage = _Stage()
+    values = Values(subject.initial.domain, exact=False)
+    run = _UpToCheck(Stepper(subject, values, stage), _PATIENCE, lambda window: None, most_instructions)
+    run.arrivals = []
+    try:
+        run.run(subject.entry.state(values, subject.initial))
+    except (OutOfEffort, _Stuck):
+        return None
+    if not run.arrivals:
+        return None
+    each = [_written(state) for state in run.arrivals]
+    first = each[0]
+    written = {
+        at: first.get(at) if all(other.get(at) == first.get(at) for other in each) else None
+        for at in set[int]().union(*each)
+    }
+    memories = [state.memory for state in run.arrivals]
+    exact = not any(memory.groups or memory.smears or memory.layers for memory in memories)
+    return Rehearsal(written, exact, not run.widened and run.forks <= _MOST_FORKS)
+
+
+def _written(state: State) -> dict[int, int | None]:
+    image, found = state.memory.initial.image, dict[int, int | None]()
+    for address, (size, value) in state.memory.fixed.items():
+        if image.segment_at(address):
+            known, layout = constant(value), image.arch.layout
+            # The heap and the stack of a rehearsal are gone afterwards.
+            lasts = known is not None and not (
+                size == image.arch.word
+                and layout.heap_start <= known < layout.stack_end
+                and not isinstance(value, int)
+            )
+            data = known.to_bytes(size, "little") if known is not None and lasts else [None] * size
+            found.update(enumerate(data, address))
+    return found
+
+
+class _Stuck(Exception):
+    pass
+
+
+class _Stage(Bystander):
+    def stopped(self, state: State, stop: Stop) -> None:
+        raise _Stuck
+
+
+class _UpToCheck(Fixpoint):
+    arrivals: list[State]
+    forks = 0
+
+    def step(self, state: State) -> list[State]:
+        if state.call_number == self.stepper.subject.entry.checked_call:
+            self.arrivals.append(state)
+            return []
+        successors = super().step(state)
+        self.forks += len(successors) > 1
+        return successors

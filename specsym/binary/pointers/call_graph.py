@@ -1,0 +1,80 @@
+"""Which functions run before `main`, and which run at no other time."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Final
+
+from specsym.arch.references import Reference
+from specsym.binary.pointers.survey import Survey
+
+_MOST_READ: Final = 200
+"""Functions that are read in full, to see whether they call through pointers."""
+
+
+class CallGraph:
+    def __init__(self, survey: Survey) -> None:
+        self._survey, self._code = survey, survey.code
+        self._image = survey.code.image
+
+    def run_by(self, constructors: Iterable[int]) -> frozenset[int] | None:
+        """With the functions whose addresses they pass on. None if it may be any."""
+        found = set(constructors)
+        pending = list(found)
+        for function in pending:
+            effects = self._survey.effects(function)
+            if effects.calls_unknown_code or len(found) > _MOST_READ:
+                return None
+            formed = self._named_by(function, self._formed)
+            fresh = {*effects.called, *filter(self._code.starts_function, formed)} - found
+            found |= fresh
+            pending += fresh
+        return frozenset(found)
+
+    def only_run_by(self, constructors: Iterable[int]) -> frozenset[int]:
+        """Those of `run_by` that nothing else can call."""
+        survey, starts = self._survey, set(constructors)
+        found = {at for at in self._called_directly(starts) if not survey.is_exposed(at, self._arrays)}
+        while shared := {at for at in found if not survey.callers(at) <= found}:
+            found -= shared
+        return frozenset(found)
+
+    def start_up(self) -> frozenset[int]:
+        """The C library's own, if it is linked in. It calls `main` and the constructors through pointers."""
+        image = self._image
+        if not image.embeds_libc or image.entry is None:
+            return frozenset()
+        resolvers = (resolver for module in image.modules for resolver in module.stubs)
+        return frozenset(
+            self._called_directly({image.entry, *resolvers}, image.main.address if image.main else None)
+        )
+
+    def _called_directly(self, starts: set[int], barred: int | None = None) -> set[int]:
+        found, pending = set(starts), list(starts)
+        for function in pending:
+            targets = self._named_by(function, self._transfers)
+            fresh = {at for at in targets if at != barred and self._code.function_at(at).start == at} - found
+            found |= fresh
+            pending += fresh
+        return found
+
+    def _named_by(self, function: int, references: list[tuple[int, int]]) -> Iterator[int]:
+        span = self._code.function_at(function)
+        first, last = (bisect_left(references, (edge,)) for edge in (span.start, span.stop))
+        return (target for _, target in references[first:last] if self._code.holds(target))
+
+    @cached_property
+    def _transfers(self) -> list[tuple[int, int]]:
+        return _by_site(self._code.transfers)
+
+    @cached_property
+    def _formed(self) -> list[tuple[int, int]]:
+        return _by_site(each for each in self._code.references if self._code.holds(each.target))
+
+    @cached_property
+    def _arrays(self) -> list[range]:
+        return [span for module in self._image.modules for span in module.constructor_arrays()]
+
+
+def _by_site(references: Iterable[Reference]) -> list[tuple[int, int]]:
+    return sorted((each.site, each.target) for each in references)
