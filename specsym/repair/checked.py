@@ -1,11 +1,11 @@
 """Surveys a file as `check` does, function by function."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Final
 
 from specsym.binary.flow import Exit, Program
-from specsym.core.findings import Finding, FunctionReport, Status
+from specsym.core.findings import Finding, FunctionReport, Reason, Status
 from specsym.core.settings import Variant
 from specsym.core.stops import Cause
 from specsym.harden import Exposure
@@ -33,6 +33,8 @@ class CheckSurveyor:
     progress: Callable[[Progress], None] | None = None
     reported: Sequence[FunctionReport] | None = None
     """The results of `jobs`, if a report has them."""
+    _transmits: dict[int, set[int]] = field(default_factory=dict)
+    """For each job that has had something to close: where, in the target's loaded addresses."""
 
     def __call__(self, build: Build) -> Survey:
         jobs = [_moved(job, build) for job in self.jobs]
@@ -62,7 +64,36 @@ class CheckSurveyor:
             for exposure in self._exposures(build, job, report, suspects)
         }
         undecided = {report.name for report in speculative if report.reasons}
+        for index, more, reason in self._at_any_size(build, jobs, speculative):
+            exposures |= more
+            undecided.add(reports[index].name)
+            reports[index] = replace(reports[index], reasons=(*reports[index].reasons, reason))
         return Survey(tuple(reports), exposures, undecided, fresh=saved is None)
+
+    def _at_any_size(
+        self, build: Build, jobs: Sequence[FunctionJob], reports: Sequence[FunctionReport]
+    ) -> Iterator[tuple[int, set[Exposure], Reason]]:
+        """By job: what is left to fence if the caller's buffers have other sizes, and why that matters."""
+        for index, report in enumerate(reports):
+            leaks = _leaks(report, Variant.PHT)
+            if leaks or any(reason.cause is Cause.SIZE_UNKNOWN for reason in report.reasons):
+                found = {build.origin(leak.witness.transmit) for leak in leaks if leak.witness}
+                self._transmits.setdefault(index, set()).update(found)
+        screened = self._run(build, [SuspectsJob(jobs[index], at_any_size=True) for index in self._transmits])
+        for (index, transmits), suspects in zip(self._transmits.items(), screened, strict=True):
+            is_wanted = self.scope is not Scope.LEAKS
+            if suspects.failure:
+                edges = _every_edge(build.program, jobs[index].request.function.address) if is_wanted else ()
+                yield (
+                    index,
+                    set(edges),
+                    Reason(suspects.failure, "other sizes of its buffers were not checked"),
+                )
+            elif left := {
+                e for e in suspects.exposures if is_wanted or build.origin(e.transmit) in transmits
+            }:
+                place = build.image.place(min(left).transmit)
+                yield index, left, Reason(Cause.SIZE_UNKNOWN, "it may leak if a buffer is smaller", place)
 
     def _run[R](self, build: Build, jobs: Sequence[Job[R]]) -> list[R]:
         results = run_jobs(jobs, execution_for(build, self.execution), self.progress)

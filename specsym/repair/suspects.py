@@ -1,9 +1,9 @@
 """The job of finding every mispredicted edge behind a function's suspects. A finding names only one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from specsym.analysis.request import prepare
+from specsym.analysis.request import Request, prepare
 from specsym.binary.image import Image
 from specsym.core.settings import Variant
 from specsym.core.stops import Cause
@@ -11,6 +11,7 @@ from specsym.harden import Exposure
 from specsym.jobs.function import FunctionJob
 from specsym.jobs.images import ImageHandle
 from specsym.machine.clock import Clock, OutOfTime
+from specsym.repair.any_size import AnySizeAccesses, requests_at_any_size
 from specsym.screen.screen import Screen
 from specsym.summaries.library import Library
 
@@ -25,6 +26,8 @@ class Suspects:
 @dataclass(frozen=True)
 class SuspectsJob:
     check: FunctionJob
+    at_any_size: bool = False
+    """Whether to look only for what some size of a caller's buffer would let leak."""
 
     @property
     def label(self) -> str:
@@ -43,26 +46,30 @@ class SuspectsJob:
         return Suspects
 
     def key(self) -> object | None:
-        return self.check.key()
+        key = self.check.key()
+        return key and (key, self.at_any_size)
 
     def run(self, progress: Callable[[int], None]) -> Suspects:
         image, clock = self.image.get(), Clock(self.timeout, progress)
+        request, exposures = self.check.request, set[Exposure]()
         try:
-            screen = self._screened(image, clock)
-            if any(image.needs_extension(suspect.address) for suspect in screen.suspects):
-                screen = self._screened(image.extended, clock)
+            for each in requests_at_any_size(request) if self.at_any_size else [request]:
+                screen = self._screened(image, each, clock)
+                if any(image.needs_extension(suspect.address) for suspect in screen.suspects):
+                    screen = self._screened(image.extended, each, clock)
+                exposures.update(
+                    Exposure(source.address, source.target, suspect.address)
+                    for source, suspects in screen.by_source.items()
+                    if source.variant is Variant.PHT
+                    for suspect in suspects
+                )
         except OutOfTime:
             return Suspects(failure=Cause.TIMEOUT)
-        exposures = {
-            Exposure(source.address, source.target, suspect.address)
-            for source, suspects in screen.by_source.items()
-            if source.variant is Variant.PHT
-            for suspect in suspects
-        }
         return Suspects(tuple(sorted(exposures)))
 
-    def _screened(self, image: Image, clock: Clock) -> Screen:
-        screen = Screen(prepare(image, self.check.request, Library(image, self.check.summaries), clock))
+    def _screened(self, image: Image, request: Request, clock: Clock) -> Screen:
+        subject = prepare(image, request, Library(image, self.check.summaries), clock)
+        screen = Screen(replace(subject, accesses=AnySizeAccesses) if self.at_any_size else subject)
         screen.run()
         return screen
 

@@ -1,9 +1,11 @@
 """Hardens the leaking cases of testcases/, and checks the output afresh."""
 
+import json
 import re
 import shlex
 import subprocess
 import sys
+from itertools import product
 
 from tests.cli.running import report_of, specsym
 from tests.support import TESTCASES, clang
@@ -12,12 +14,19 @@ from tests.verdicts.runner import batches, keywords
 from tests.verdicts.toolchain import TRIPLES, compile_object
 
 FORMS = ("linked", "assembly")
+SIZES = (1, 16, 300)
+UNLISTED = {
+    "lookup.c": ("lookup",),
+    "buffers.c": ("trusted_or_checked", "summed", "long_header", "clamped_beside", "optional_member"),
+}
 
 
 def leaking_batches():
     """Those that may leak through pht, on the machines that can be hardened."""
     example = [
-        Case(Build("lookup.c", machine, ("-O2",)), "lookup", "", "leak", "the bounds check is bypassed")
+        Case(Build(source, machine, ("-O2",)), function, "", "leak", "the bounds check is bypassed")
+        for source, functions in UNLISTED.items()
+        for function in functions
         for machine in TRIPLES
     ]
     return batches(
@@ -47,8 +56,17 @@ def make(build, form, folder):
     return library, []
 
 
+def with_buffers(path, function, options):
+    """Each verdict with a buffer of some size for one of the first arguments, where its type allows one."""
+    for position, size in product(range(2), SIZES):
+        declared = ",".join([*["public"] * position, f"public[{size}]"])
+        done = specsym(f"check {path} -f {function} --args {declared} {options} --variant pht --format json")
+        if done.exit_code != 2:
+            yield declared, json.loads(done.stdout)["functions"][0]["verdict"]
+
+
 def examine(batch, form, folder):
-    """How many cases have a pht leak, how many fences they get, and what went wrong."""
+    """The cases with a pht leak, the number of fences and of checks with other sizes, and what went wrong."""
     target, loading = make(batch[0].build, form, folder)
     output = target.with_stem(f"hardened-{target.stem}")
     chosen = [f"--function={case.function}" for case in batch]
@@ -56,7 +74,8 @@ def examine(batch, form, folder):
     stated = re.search(r"--variant (\S+)", batch[0].options)
     variants = stated[1] if stated else "pht"
     others = batch[0].options.replace(stated[0], "") if stated else batch[0].options
-    options = f"{shlex.join([*chosen, *loading])} {others} --jobs=0 --timeout=60 --no-config"
+    common = f"{shlex.join(loading)} {others} --jobs=0 --timeout=60 --no-config"
+    options = f"{shlex.join(chosen)} {common}"
 
     done = report_of(f"harden {target} -o {output} {options} --variant {variants}")
     leaks = [finding for finding in done["findings"] if finding["variant"] == "pht"]
@@ -64,8 +83,12 @@ def examine(batch, form, folder):
     for function in report_of(f"check {output} {options} --variant pht")["functions"]:
         if function["verdict"] != "secure":
             faults.append(f"{function['name']} is {function['verdict']} afresh: {function['reasons']}")
+    leaking = {leak["function"] for leak in leaks}
+    sized = [(name, *each) for name in sorted(leaking) for each in with_buffers(output, name, common)]
+    # A size that is too small for the program itself is `unknown`, and rightly so.
+    faults += [f"{name} leaks with --args {args}" for name, args, verdict in sized if verdict == "leak"]
     again = output.with_stem("again")
     specsym(f"harden {output} -o {again} {options} --variant {variants}")
     if again.read_bytes() != output.read_bytes():
         faults.append("hardening again changes the file")
-    return {leak["function"] for leak in leaks}, len(done["fences"]), faults
+    return leaking, len(done["fences"]), len(sized), faults

@@ -17,7 +17,7 @@ from tests.harden.building import ARM, HERE, gcc, output, run
 from tests.harden.closure import FORMS, examine, leaking_batches
 from tests.support import TESTCASES, require_program
 
-QUICK = {"plain", "loop_overrun", "store_overwrites_index", "p03_called_helper"}
+QUICK = {"plain", "loop_overrun", "store_overwrites_index", "p03_called_helper", "optional_member"}
 # By hand: table[i] is i + 1 and lines[k * 64] is k, so the lookups of 0 to 15 add up to 136.
 SERVED = "136\n"
 
@@ -48,12 +48,15 @@ def fates(done):
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("build", ["x86_64.S x86_64", "aarch64.S aarch64", "patterns.c x86_64 -O2"])
+@pytest.mark.parametrize(
+    "build", ["x86_64.S x86_64", "aarch64.S aarch64", "patterns.c x86_64 -O2", "buffers.c x86_64 -O2"]
+)
 def test_leaks_are_secure_afresh(tmp_path, build, form):
     batch = next(batch for batch in leaking_batches() if str(batch[0].build) == build)
     batch = [case for case in batch if case.function in QUICK]
-    leaking, _, faults = examine(batch, form, tmp_path)
+    leaking, _, sized, faults = examine(batch, form, tmp_path)
     assert leaking == {case.function for case in batch} and not faults
+    assert sized or "patterns.c" in build  # Its index cannot be a buffer.
 
 
 def test_only_the_vulnerable_edge_is_fenced(cases):

@@ -323,3 +323,24 @@ class TestTheCommand:
         gcc("bare.so", "-O2", "-shared", "-fPIC", "-nostdlib", HERE / "looping.c")
         fenced, masked = self.harden("bare.so -o out --scan")
         assert "often" in fenced and not masked
+
+
+CALLED = """
+unsigned long count = 16;
+unsigned char table[16], lines[256 * 64];
+__attribute__((noipa)) static int inner(unsigned long first) {
+    int sum = 0;
+    for (volatile unsigned step = 0; step < 3; step++)
+        if (first < count) sum += *(volatile unsigned char *)&lines[table[first] * 64];
+    return sum;
+}
+int outer(unsigned long first) { return inner(first) + inner(first ^ 1) + 1; }
+"""
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_check_proves_masked_code_that_returns_to_a_caller(tmp_path, level):
+    (tmp_path / "a.c").write_text(CALLED)
+    path = gcc(tmp_path / "a.so", level, "-shared", "-fPIC", tmp_path / "a.c", "-Wl,--no-as-needed", "-lc")
+    assert report_of(f"harden {path} -o {tmp_path}/out.so --scan --jobs=0", 0)["masks"]
+    assert verdicts(f"check {tmp_path}/out.so -f outer") == [("outer", "secure")]

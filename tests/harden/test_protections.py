@@ -83,7 +83,7 @@ def test_a_librarys_build_id_stays_in_the_page_that_a_core_dump_holds(tmp_path):
 
 def with_assembly(tmp_path, text):
     (tmp_path / "extra.s").write_text(f'{text}\n.section .note.GNU-stack, ""\n')
-    flags = ["-O1", "-DLIBRARY", "-shared", "-fPIC", "-Wl,--build-id=none"]
+    flags = ["-O1", "-DLIBRARY", "-shared", "-fPIC", "-Wl,--build-id"]
     return gcc(tmp_path / "library.so", BARE, tmp_path / "extra.s", *flags)
 
 
