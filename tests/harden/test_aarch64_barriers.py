@@ -1,7 +1,10 @@
 """`check`, `scan`, replay and `harden` agree on what ends speculation on AArch64."""
 
+import struct
+
 import pytest
 
+from specsym.arch.flow_base import decoder_for
 from specsym.harden.graph import transient_graph
 from tests.cli.running import report_of, verdicts
 from tests.harden.building import ARM, HERE, gcc, recovered, symbols
@@ -49,3 +52,13 @@ def test_execution_runs_on_past_an_indirect_call(library):
     """A leak has been replayed, so replay allows it too."""
     found = verdicts(f"check {library} -f past_blr -f through_thunk --variant sls")
     assert found == [("past_blr", "leak"), ("through_thunk", "secure")]
+
+
+def test_a_call_through_an_overwritten_page_register_has_no_fixed_slot():
+    page, from_page, from_argument, call = 0x90000002, 0xF9400042, 0xF9400002, 0xD63F0040  # All of x2.
+
+    def slot(*words):
+        return list(decoder_for("aarch64").decode(struct.pack(f"<{len(words)}I", *words), 0x1000))[-1].target
+
+    assert slot(page, from_page, call) == 0x1000
+    assert slot(page, from_page, from_argument, from_page, call) is None

@@ -62,6 +62,7 @@ def _control(word: int, address: int, pointers: dict[int, int]) -> Decoded:
 
 def _decode(code: bytes, start: int) -> Iterator[Decoded]:
     pages: dict[int, int] = {}  # By register: what the latest adrp put there.
+    held: dict[int, int] = {}  # Those of them that the register certainly still holds.
     pointers: dict[int, int] = {}  # By register: the fixed address that it was loaded from just now.
     for index, (word,) in enumerate(struct.iter_unpack("<I", code[: len(code) & ~3])):
         address, written, base = start + 4 * index, word & 31, word >> 5 & 31
@@ -73,26 +74,30 @@ def _decode(code: bytes, start: int) -> Iterator[Decoded]:
                 yield _control(word, address, pointers)
             if word & 0xFFFFF01F != 0xD503201F:  # A hint, such as the autia1716 of a PLT stub.
                 pointers.clear()
+                held.clear()
             continue
         if word >> 16 == 0:
             yield Decoded(address, 4, Kind.TRAP if word else Kind.PADDING, "udf")
             continue
         if word >> 25 & 15 in (1, 3):  # Unallocated.
             return
-        constant = None
-        pointers.pop(written, None)
+        constant, page = None, held.get(base)
+        is_pair = word & 0x3A400000 == 0x28400000  # ldp
+        for register in (written, word >> 10 & 31) if is_pair else (written,):
+            pointers.pop(register, None)
+            held.pop(register, None)
         if word & 0x1F000000 == 0x10000000:  # adr, adrp
             distance = _field(word, 5, 19) << 2 | word >> 29 & 3
             if word >> 31:
-                pages[written] = (address & ~0xFFF) + (distance << 12)
+                pages[written] = held[written] = (address & ~0xFFF) + (distance << 12)
             else:
                 constant = address + distance
         elif word & 0xFFC00000 == 0x91000000 and base in pages:  # add
             constant = pages[base] + (word >> 10 & 0xFFF)
             if written == base:
                 del pages[base]
-        elif word & 0xFFC00000 == 0xF9400000 and base in pages:  # ldr
-            pointers[written] = pages[base] + 8 * (word >> 10 & 0xFFF)
+        elif word & 0xFFC00000 == 0xF9400000 and page is not None:  # ldr
+            pointers[written] = page + 8 * (word >> 10 & 0xFFF)
         yield Decoded(address, 4, Kind.PLAIN, "", None, constant)
 
 
