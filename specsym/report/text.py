@@ -7,7 +7,7 @@ import click
 from specsym.binary.mangling import with_demangled_names
 from specsym.core.findings import BaselineEntry, Finding, FunctionReport, Report, Status
 from specsym.report import wording
-from specsym.report.places import code, where, within
+from specsym.report.places import code, in_system_header, where, within
 from specsym.report.wording import printable
 
 _COLOURS = {"leak": "red", "unknown": "yellow", "candidate": "yellow", "secure": "green"}
@@ -72,7 +72,7 @@ def _finding(report: Report, function: FunctionReport, finding: Finding) -> Iter
         yield line.rstrip()
         if inner := within(step.place, step.shown):
             yield f"{'':18}{inner}"
-        for call in step.shown.inlined:
+        for call in (call for call in step.shown.inlined if not in_system_header(call.file)):
             site = f" at {call.file}:{call.line}" if call.file and call.line else ""
             yield f"{'':18}in {with_demangled_names(call.function)}, inlined{site}"
     for title, text in wording.details(report, function, finding):
