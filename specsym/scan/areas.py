@@ -50,6 +50,8 @@ class Area:
         self.cells: dict[tuple[int, int, bool, bool], Node] = {}
         self.landmarks: list[int] = []
         """The addresses that code has formed, in order. Without symbols, an array ends at the next."""
+        self.top = 0
+        """Where a frame's locals end."""
 
     def end_of(self, start: int) -> int:
         index = bisect_left(self.landmarks, start + _SMALLEST_ARRAY)

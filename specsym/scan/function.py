@@ -34,6 +34,8 @@ VISITS_A_BLOCK: Final = 48
 
 _APART: Final = (Flow.REPEAT, Flow.SYSTEM_CALL, Flow.UNSUPPORTED)
 _CALLS: Final = (Exit.CALL, Exit.INDIRECT_CALL)
+_COMPARED_WITH: Final = "cc_dep2"
+"""The register that keeps a comparison's second operand, in every instruction set."""
 _LONGEST_REPEAT: Final = (1 << 32) - 1
 
 
@@ -51,15 +53,12 @@ class FunctionRun:
         )
         self._choices = Choices(frame, self._flow)
         self._value_slots = {*record.image.arch.unicorn_registers, *record.passing.returned}
-        named, self._stack_slot = (
-            FRAME_REGISTERS[record.image.arch.name],
-            record.image.arch.convention.stack_pointer,
-        )
+        arch = record.image.arch
+        named, self._stack_slot = FRAME_REGISTERS[arch.name], arch.convention.stack_pointer
+        self._slots = {register.name: slot for slot, register in enumerate(arch.registers)}
         self._base_slots = {
             named.stack_pointer: self._stack_slot,
-            named.frame_pointer: [each.name for each in record.image.arch.registers].index(
-                named.frame_pointer_name
-            ),
+            named.frame_pointer: self._slots[named.frame_pointer_name],
         }
         self._code: dict[int, list[tuple[Instruction, _Code]]] = {}
         self._edges: dict[tuple[int, int], _Arrival] = {}
@@ -168,6 +167,8 @@ class FunctionRun:
         if block.exit is Exit.BRANCH and condition is not None:
             self._trace.decide(site, inputs_of(condition))
             self._choices.tested[block.address] = self._trace.branches[site] = inputs_of(condition, *compared)
+            if type(limit := registers[self._slots[_COMPARED_WITH]]) is int:
+                self._trace.limits.setdefault(limit, set()).add(site)
         elif target is not None and block.exit is not Exit.RETURN:
             self._trace.decide(site, inputs_of(target))
             self._choices.tested[block.address] = inputs_of(target)

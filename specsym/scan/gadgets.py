@@ -11,7 +11,7 @@ from specsym.scan.domain import UNBOUNDED
 from specsym.scan.graph import THROUGH_CONTROL, Node, Role, Trust
 from specsym.scan.masks import Masks
 from specsym.scan.record import Access, Record
-from specsym.scan.steering import SHORT_REACH, Steering
+from specsym.scan.steering import SHORT_REACH, Steer, Steering
 from specsym.scan.transmits import Transmit, TransmitSearch
 from specsym.scan.windows import Edge, Windows
 
@@ -88,10 +88,19 @@ class Gadgets:
 
     def _match(self, access: Access) -> Match | None:
         tainted = [node for node in access.inputs if node in self.costs]
-        position = self._windows.position(access.site) if tainted else None
+        checks = self._branches.intersection(access.length_checks)
+        if checks and not self._steering.is_of_unknown_length(access):
+            checks = set()
+        position = self._windows.position(access.site) if tainted or checks else None
         if position is None:
             return None
-        steer = self._steering.of(access)
+        steer = self._steering.of(access) if tainted else None
+        bearing = self._bearing.branches(access) & self._branches | checks if steer else checks
+        if checks and not steer:
+            steer = Steer(0, False)
+            tainted = [
+                node for branch in checks for node in self._record.branches[branch] if node in self.costs
+            ]
         # Past an armed edge, a size that confines an index may have been poisoned or cleared.
         armed = self._armed_branches
         unconfining = armed if armed and self._steering.has_index(access) else set()
@@ -100,7 +109,6 @@ class Gadgets:
         block, index = position
         if self._windows.is_fenced(block, block.address, access.site):
             return None
-        bearing = self._bearing.branches(access) & self._branches
         branches = (self._record.branches.keys() if steer.free else bearing) if steer else set()
         if not (branches or unconfining):
             return None

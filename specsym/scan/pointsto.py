@@ -15,7 +15,7 @@ from specsym.scan.graph import FlowGraph, Node, Role
 
 _MOST_TARGETS: Final = 24
 _LARGEST_TABLE: Final = 1 << 14
-_LONGEST_RECORD: Final = 512
+_LONGEST_RECORD: Final = 1024
 _WIDEST_CELL: Final = 8
 _WIDEST_WILD_FIELD: Final = 16
 
@@ -61,6 +61,7 @@ class PointsTo:
         self._pending: deque[tuple[Node, Object]] = deque()
         self._opened: deque[tuple[Area, int, int, Cell, bool]] = deque()
         self._constants: dict[int, Node | None] = {}
+        self._doubts: dict[tuple[Area, int, bool], Node] = {}
         self._has_solved = False
 
     def root(self, target: Object) -> Node:
@@ -151,11 +152,28 @@ class PointsTo:
                 else:
                     start = target.base + _rounded(offset, 1 if target is self.wild else 4)
                     end = self.end_of(target.area, start)
+                    self._run_on(target.area, start, end, node, writes)
                 self.access_range(target.area, start, end, node, writes=writes)
                 if target is self.wild and not writes:
                     self.access_range(self._wild_loads, start, end, node, writes=False)
 
         self.watch(pointer.root, reached)
+
+    def _run_on(self, area: Area, start: int, end: int, node: Node, writes: bool) -> None:
+        """The next address that the code names may be a field of the same object: a doubtful alias."""
+        if area is not self.globals:
+            limit = area.top
+        elif self._image.object_at(start) is None and (around := self._image.surroundings(start)):
+            limit = around[1]
+        else:
+            return
+        if end < limit:
+            doubt = self._doubts.get((area, end, writes))
+            if doubt is None:
+                doubt = self._doubts[area, end, writes] = self._graph.node(Role.WILD)
+                cell = self._cell(area, end, min(limit, end + _LONGEST_RECORD), writes)
+                self._graph.connect(*((doubt, cell) if writes else (cell, doubt)))
+            self._graph.connect(*((node, doubt) if writes else (doubt, node)))
 
     def access_range(
         self, area: Area, start: int, end: int, node: Node, *, writes: bool, direct: bool = False

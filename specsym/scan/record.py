@@ -29,6 +29,8 @@ class Access(NamedTuple):
     size: int
     compared: bool
     """The function compares this very pointer with a bound."""
+    length_checks: tuple[int, ...] = ()
+    """For a fixed offset, the function's branches that compare something with just that length."""
 
 
 class Choice(NamedTuple):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Final
 
 from specsym.binary.elf import ET_DYN, ET_REL, PT_INTERP
+from specsym.binary.entries import indirect_entries
 from specsym.binary.image import Image, Symbol
 from specsym.core.errors import UsageError
 from specsym.machine.shapes import Shape
@@ -13,6 +14,7 @@ from specsym.scan.dispatch import Dispatcher
 from specsym.scan.graph import Node, Trust
 from specsym.scan.passing import FURTHER, ON_STACK
 from specsym.scan.record import Record
+from specsym.scan.variables import exported_variables, imported_variables
 from specsym.summaries.embedded import library_name
 from specsym.summaries.models.run_time import INPUT_VARIABLES
 
@@ -132,12 +134,26 @@ class Sources:
             with suppress(UsageError):
                 self._holds(image.addresses(name)[0], image.arch.word, pointer)
         self.dispatcher.resolve(self._mains)
+        if not image.own_modules[0].elf.is_kernel_code:
+            self._outside_variables()
         # No call here is known to use these addresses, so other code does: the loader, or a library.
         handed_out = record.program.address_taken - self.dispatcher.called - self._mains - exported
         for function in sorted(handed_out):
             self._arguments(function, Trust.UNKNOWN_CALL)
         record.concurrent |= set() if self._is_library() else handed_out
         self.dispatcher.conclude()
+
+    def _outside_variables(self) -> None:
+        image, record = self._image, self._record
+        read = [(start, end) for start, end, writes, _ in record.memory.globals.cells if not writes]
+        for symbol in (
+            *imported_variables(image, read),
+            *(exported_variables(image) if self._is_library() else ()),
+        ):
+            description = f"the variable {symbol.name}, which other files may set"
+            node = record.graph.source(Trust.UNKNOWN_CALL, description, 0)
+            record.memory.link(record.new_object(node), node)
+            self._holds(symbol.address, symbol.size, node)
 
     def _is_library(self) -> bool:
         elf = self._image.own_modules[0].elf
@@ -150,7 +166,9 @@ class Sources:
         if elf.is_kernel_code:
             return set(self._record.program.address_taken)
         if self._is_library():
-            return {symbol.address for symbol in self._image.global_functions()}
+            return {
+                each.address for each in (*self._image.global_functions(), *indirect_entries(self._image))
+            }
         return set()
 
     def _command_line(self, main: int) -> None:

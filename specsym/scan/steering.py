@@ -4,7 +4,7 @@ from typing import Final, NamedTuple
 
 from specsym.scan.domain import UNBOUNDED, Pointer
 from specsym.scan.extents import Extents, Fit
-from specsym.scan.graph import THROUGH_CONTROL, Node, Role
+from specsym.scan.graph import THROUGH_CONTROL, Node, Role, Trust
 from specsym.scan.record import Access, Record
 
 SHORT_REACH: Final = 1 << 12
@@ -26,6 +26,7 @@ class Steering:
         self._costs = costs
         self._extents = Extents(record)
         self._displaced = self._displaced_nodes()
+        self._forged = self._forged_nodes()
 
     def of(self, access: Access) -> Steer | None:
         """None if it stays in its object, wherever a misprediction leads."""
@@ -37,6 +38,15 @@ class Steering:
         reaches, free, lacks_size = zip(*steers, strict=True)
         return Steer(max(reaches), any(free), any(lacks_size))
 
+    def is_of_unknown_length(self, access: Access) -> bool:
+        """Whether it may be to an allocation or to a caller's buffer, and not to a variable."""
+        memory = self._record.memory
+        targets = (each for root, _, _ in access.pointers for each in memory.targets.get(root, ()))
+        return any(
+            each.area is not memory.globals and not each.area.top and each is not memory.constant
+            for each in targets
+        )
+
     def has_index(self, access: Access) -> bool:
         """Whether input moves it at all, however well it is confined."""
         bases = [pointer.root for pointer in access.pointers if pointer.span]
@@ -45,6 +55,8 @@ class Steering:
     def _along(self, pointer: Pointer, access: Access) -> Steer | None:
         root, _, span = pointer
         if not span:
+            if root in self._forged:
+                return Steer(UNBOUNDED, True)
             moves = root in self._costs and (access.compared or root in self._displaced)
             return Steer(1, False) if moves else None
         fit = self._extents.fit(pointer, access)
@@ -64,6 +76,27 @@ class Steering:
 
     def _is_direct(self, node: Node) -> bool:
         return self._costs.get(node, THROUGH_CONTROL) < THROUGH_CONTROL
+
+    def _forged_nodes(self) -> set[Node]:
+        """Those that may hold a number from input where a pointer is expected, as in a union."""
+        graph, memory = self._record.graph, self._record.memory
+        found = {
+            node
+            for node, cost in self._costs.items()
+            if cost < Trust.ARGUMENT and graph.roles[node] is Role.STORE and not memory.targets.get(node)
+        }
+        pending = list(found)
+        while pending:
+            for user, _, span in memory.moves.get(pending.pop(), ()):
+                # Where fields or objects could not be told apart, numbers and pointers mix all the time.
+                targets, role = memory.targets.get(user, {}), graph.roles[user]
+                is_mixed = memory.wild in targets or (
+                    role in _SHARED and (role is not Role.BUFFER or targets)
+                )
+                if not (span or is_mixed or user in found):
+                    found.add(user)
+                    pending.append(user)
+        return found
 
     def _displaced_nodes(self) -> set[Node]:
         """Those that may hold a pointer to which a tainted index was added elsewhere."""

@@ -39,6 +39,8 @@ class Trace:
         self.frame_roots: dict[Node, int] = {}
         self.allocations: set[Node] = set()
         self.branches: dict[int, int] = {}
+        self.limits: dict[int, set[int]] = {}
+        """By constant, the branches that compare a value with it."""
         self.dereferenced: set[Node] = set()
         """After `commit`, the roots of the pointers that the function uses or hands on."""
         self.ordered = True
@@ -105,7 +107,7 @@ class Trace:
     def commit(self, lowest_escaped: int) -> set[Node]:
         """Adds it all to the record, and returns the nodes that it uses."""
         record, memory, domain = self.record, self.record.memory, self.domain
-        self.frame.landmarks = sorted({*self.frame_roots.values(), self.top})
+        self.frame.landmarks, self.frame.top = sorted({*self.frame_roots.values(), self.top}), self.top
         for key, (address, size, value) in self._local_writes.items():
             shape = domain.shape(value, 8 * size) if lowest_escaped <= address else None
             if shape and (shape.inputs or shape.foreign):
@@ -133,12 +135,13 @@ class Trace:
         self._note_reloads()
         self._note_landmarks()
         self.dereferenced = {pointer.root for pointer in domain.pointers(foreign)}
-        return {*domain.nodes(inputs), *self.dereferenced, *self._lay_out_arguments()}
+        return {*domain.nodes(inputs), *self.dereferenced, *self._lay_out_arguments(domain.pointers(foreign))}
 
-    def _lay_out_arguments(self) -> list[Node]:
+    def _lay_out_arguments(self, pointers: list[Pointer]) -> list[Node]:
         """Puts the stack arguments in the frame, if a pointer leads there: `va_list`, or a structure."""
         record, word = self.record, self.record.image.arch.word
-        pointed = [self.frame_roots.get(root, 0) for root in self.dereferenced]
+        roots = self.frame_roots
+        pointed = [roots[root] + offset for root, offset, _ in pointers if root in roots]
         first = min((address for address in pointed if address >= self.top), default=None)
         if first is None:
             return []
@@ -173,13 +176,19 @@ class Trace:
             root not in record.locals and root not in record.memory.addresses for root, _, _ in pointers
         ):
             record.indirect_stores.add(node)
-        if inputs:
+        checks = self._length_checks(pointers, size)
+        if inputs or checks:
             if not writes:
                 record.graph.select(inputs, node)
             compared = bool(address.foreign & domain.ordered)
             size = 1 if size >= UNBOUNDED else size
             value, unmasked = None if writes else node, domain.unmasked(address.inputs)
-            record.accesses.append(Access(site, value, inputs, unmasked, pointers, size, compared))
+            record.accesses.append(Access(site, value, inputs, unmasked, pointers, size, compared, checks))
+
+    def _length_checks(self, pointers: list[Pointer], size: int) -> tuple[int, ...]:
+        """`if (n > 100) p[100]`: a compiler tests for the last byte's offset, or for one more."""
+        ends = {offset + size for _, offset, span in pointers if offset > 0 and not span}
+        return tuple(sorted({at for end in ends for n in (end - 1, end) for at in self.limits.get(n, ())}))
 
     def _note_landmarks(self) -> None:
         """Those that are computed, as on AArch64. The second place of a walk through an array is none."""

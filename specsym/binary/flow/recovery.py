@@ -69,7 +69,7 @@ def _sort_gaps(discovery: Discovery, instructions: list[Decoded]) -> tuple[list[
         if any(gap.start in table for table in discovery.evidence.linkage_tables):
             continue
         # The trap after a call that never returns is understood, but a patch must not take its place.
-        if (first := discovery.walk.listing.at(gap.start)) and first.kind is Kind.TRAP:
+        if (first := discovery.walk.listing.at(gap.start)) and _is_trap(discovery, first):
             gap = range(min(gap.start + first.size, gap.stop), gap.stop)
         end = discovery.skip_filler(gap.start, gap.stop)
         if end > gap.start:
@@ -77,6 +77,12 @@ def _sort_gaps(discovery: Discovery, instructions: list[Decoded]) -> tuple[list[
         if end < gap.stop:
             unknown.append(range(end, gap.stop))
     return padding, unknown
+
+
+def _is_trap(discovery: Discovery, instruction: Decoded) -> bool:
+    """AArch64's `_start` has a call of `abort` in place of one."""
+    calls_abort = instruction.kind is Kind.CALL and discovery.walk.destination(instruction)[1] == "abort"
+    return instruction.kind is Kind.TRAP or calls_abort
 
 
 def _undecoded(discovery: Discovery, blocks: Iterable[Block]) -> tuple[int, ...]:
