@@ -60,12 +60,6 @@ def realign_frame(bits: int, /) -> Operation:
 
 
 @cache
-def line_number(bits: int, /) -> Operation:
-    """An `lshr` that the cache applies to an address, and that is no step of the program."""
-    return replace(binary("lshr", bits))
-
-
-@cache
 def compare(name: str, bits: int) -> Operation:
     """`eq`, `ult` or `slt`, giving one bit. The other comparisons swap the operands, or `xor` with 1."""
     sign = 1 << (bits - 1)

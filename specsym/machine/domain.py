@@ -9,7 +9,7 @@ from specsym.machine.terms import Value
 from specsym.machine.transfer import transfer
 
 MOST_REMEMBERED: Final = 300_000
-INSPECTING: Final = ("and", "or", "shl", "lshr", "ashr", "udiv", "urem", "extract", "eq", "ult", "slt")
+INSPECTING: Final = ("and", "or", "shl", "udiv", "urem", "extract", "eq", "ult", "slt")
 """The operations that may test or round a pointer."""
 _SUPPORT_BITS: Final = 251
 

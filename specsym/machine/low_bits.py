@@ -7,7 +7,7 @@ An object's *period* is the distance after which its placements look alike to th
 from collections import defaultdict
 from collections.abc import Sequence
 from math import lcm
-from typing import Final
+from typing import Final, NamedTuple
 
 from specsym.arch import operations
 from specsym.arch.operations import Operation
@@ -19,6 +19,18 @@ from specsym.machine.shapes import LOST, NOTHING, ONLY_LOST, Shape
 
 _PAGE_BITS: Final = PAGE.bit_length() - 1
 _LARGEST_ROUNDING: Final = 1 << 21
+
+
+class _Source(NamedTuple):
+    """A value that one which lost its anchor was made from."""
+
+    shape: Shape
+    shifted_right: int = 0
+    period: int = 0
+    """If only so many of its low values are left."""
+
+    def demanded(self, period: int) -> tuple[Shape, int]:
+        return self.shape, self.period or period << self.shifted_right
 
 
 class LowBits:
@@ -33,25 +45,19 @@ class LowBits:
         """The largest to which the code rounds the stack pointer. That moves frames, and changes no more."""
         self.are_unknown = False
         """Whether to answer for every placement at once, which only the screen can work with."""
-        self._sources: defaultdict[Shape, set[tuple[Shape, int]]] = defaultdict(set)
-        """For a value that lost its anchor: what it was made from, and how far that was shifted right."""
+        self._sources: defaultdict[Shape, set[_Source]] = defaultdict(set)
         self._demands: dict[Shape, int] = {}
 
     def lost(self, result: Shape, operation: Operation | None, operands: Sequence[Shape]) -> None:
         if not result.secret and not (operation and self._is_distance(operation, operands)):
             for pointer in _pointers(operands):
-                self._derive(result, pointer, _shifted_right(operation, operands) if operation else 0)
+                self._derive(result, _source(pointer, operation, operands))
 
     def is_inspection(self, operation: Operation, operands: Sequence[Shape]) -> bool:
-        return (
-            operation is not operations.line_number(operation.bits)
-            and NOTHING not in operands
-            and bool(_pointers(operands))
-            and _period(operation, operands) > 1
-        )
+        return NOTHING not in operands and bool(_pointers(operands) and self._period(operation, operands))
 
     def inspected(self, operation: Operation, operands: Sequence[Shape], *, transient: bool) -> Shape | None:
-        period, pointers = _period(operation, operands), _pointers(operands)
+        period, pointers = self._period(operation, operands), _pointers(operands)
         if operation is operations.realign_frame(operation.bits):
             self.frame_alignment = max(self.frame_alignment, period)
             return None
@@ -68,23 +74,31 @@ class LowBits:
         if movable.alignment % period:
             self.periods[movable] = lcm(self.periods.get(movable, movable.alignment), period)
 
-    def _derive(self, result: Shape, source: Shape, shift: int) -> None:
-        self._sources[result].add((source, shift))
+    def _period(self, operation: Operation, operands: Sequence[Shape]) -> int:
+        if operation.name != "shl":
+            return _period(operation, operands)
+        # `p >> 6 << 6` rounds down.
+        value, count = operands
+        sources = self._sources.get(value, ())
+        return count.fixed and any(0 < each.shifted_right == count.low for each in sources)
+
+    def _derive(self, result: Shape, source: _Source) -> None:
+        self._sources[result].add(source)
         # Equal values share a shape, and an operation on a shape is computed only once.
         if result in self._demands:
-            self._demand(source, self._demands[result] << shift)
+            self._demand(*source.demanded(self._demands[result]))
 
     def _demand(self, shape: Shape, period: int) -> None:
         pending = [(shape, period)]
         while pending:
             shape, period = pending.pop()
-            known = self._demands.get(shape, 1)
-            if period & -period > PAGE or not known % period:
+            known = self._demands.get(shape)
+            if period & -period > PAGE or (known and not known % period):
                 continue
-            self._demands[shape] = lcm(known, period)
+            self._demands[shape] = lcm(known or 1, period)
             for movable in self._objects(shape):
                 self.require(movable, period)
-            pending += [(source, period << shift) for source, shift in self._sources.get(shape, ())]
+            pending += [source.demanded(period) for source in self._sources.get(shape, ())]
 
     def _objects(self, shape: Shape) -> set[Movable]:
         return {each for anchor in shape.anchors - ONLY_LOST for each in self._movables.meant_by(anchor)}
@@ -126,34 +140,37 @@ def _rounds_down(operation: Operation, operands: Sequence[Shape]) -> bool:
     return operation.name == "and" and LOST not in operands[0].anchors and operands[1].low >= PAGE
 
 
-def _shifted_right(operation: Operation, operands: Sequence[Shape]) -> int:
-    return operands[1].low if operation.name in ("lshr", "ashr") else operation.offset
+def _source(pointer: Shape, operation: Operation | None, operands: Sequence[Shape]) -> _Source:
+    if operation is None:
+        return _Source(pointer)
+    count = operands[-1].low if operands[-1].fixed else 0
+    if operation.name in ("lshr", "ashr"):
+        return _Source(pointer, min(count, operation.bits))
+    if operation.name == "shl" and 0 < operation.bits - count <= _PAGE_BITS:
+        return _Source(pointer, period=1 << operation.bits - count)
+    return _Source(pointer, operation.offset)
 
 
 def _period(operation: Operation, operands: Sequence[Shape]) -> int:
-    """Over which the result tests or rounds a pointer among the operands. 1 if it does neither."""
+    """Over which the result tests or rounds a pointer among the operands. 0 if it does neither.
+
+    A shift counts only once its result is tested, since vector code shifts whatever a spare lane holds.
+    """
     name, bits = operation.name, operation.operand_bits[0]
     if name == "extract":
         # Whole bytes are how a pointer is copied.
         top = operation.offset + operation.bits
-        return 1 << top if operation.bits % 8 and top <= _PAGE_BITS else 1
+        return 1 << top if operation.bits % 8 and top <= _PAGE_BITS else 0
     if name in ("eq", "ult", "slt"):
-        return 1 << bits if bits == 8 else 1
-    if len(operands) != 2:
-        return 1
-    first, other = operands
-    if name in ("and", "or") and other.anchors:
-        first, other = other, first
+        return 1 << bits if bits == 8 else any(LOST in each.anchors for each in operands)
+    pointer, other = operands[::-1] if name in ("and", "or") and operands[1].anchors else operands
     if other.anchors:
-        return 1
+        return 0
     if name in ("and", "or") and other.high < PAGE:
         return 1 << other.high.bit_length()
-    if name == "and" and (dropped := (1 << bits) - 1 - other.low) < _LARGEST_ROUNDING:
+    largest = PAGE if LOST in pointer.anchors else _LARGEST_ROUNDING
+    if name == "and" and (dropped := (1 << bits) - 1 - other.low) < largest:
         return min(1 << dropped.bit_length(), PAGE)
     if name in ("urem", "udiv") and other.fixed and 0 < other.low <= PAGE:
         return other.low if other.low.bit_count() == 1 else lcm(other.low, LINE)
-    if name in ("lshr", "ashr") and other.fixed and other.low <= _PAGE_BITS:
-        return 1 << other.low
-    if name == "shl" and other.fixed and 0 < bits - other.low <= _PAGE_BITS:
-        return 1 << bits - other.low
-    return 1
+    return 0

@@ -59,7 +59,7 @@ class Observer:
                 inside = values.below(values.offset(address, -movable.start), movable.end - movable.start)
                 seen = values.add(seen, values.select(where.bits, inside, shift, 0))
         ends = [seen] if where.alignment >= span <= granule else [seen, values.offset(seen, span - 1)]
-        return [values.apply(operations.line_number(where.bits), at, line.bit_length() - 1) for at in ends]
+        return [values.apply(operations.binary("lshr", where.bits), at, line.bit_length() - 1) for at in ends]
 
     def placement(self, value_of: Callable[[Value], int]) -> Placement:
         """For a witness, given the values of its unknowns."""

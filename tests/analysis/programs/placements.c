@@ -102,6 +102,13 @@ static uint8_t *rounded_up(uint8_t *pointer) {
 //: secure args=public[127],secret granularity=line
 uint8_t behind_a_rounded_pointer(uint8_t *buffer, unsigned secret) { return rounded_up(buffer)[secret & 63]; }
 
+//: secure args=secret granularity=line
+uint8_t behind_a_pointer_rounded_by_shifts(unsigned secret) {
+    uintptr_t line = ((uintptr_t)malloc(127) + 63) >> 6;
+    HIDE(line);
+    return ((volatile uint8_t *)(line << 6))[secret & 63];
+}
+
 /* Only a linker can move the section. */
 //: unknown limit args=secret granularity=line
 uint8_t in_a_rounded_section(unsigned secret) { return rounded_up(pool)[secret & 63]; }
@@ -127,6 +134,14 @@ void leaks_with_another_stack(uint8_t secret) {
     HIDE(pointer);
     if (((uintptr_t)pointer >> 4) % 4 == 1)
         TRANSMIT(secret);
+}
+
+//: leak seq args=secret[8] variant=seq
+void leaks_across_two_lines(const uint8_t *secret) {
+    uintptr_t first = (uintptr_t)secret >> 6, last = (uintptr_t)(secret + 7) >> 6;
+    HIDE(first);
+    if (first != last)
+        TRANSMIT(secret[0]);
 }
 
 //: leak seq args=secret variant=seq
