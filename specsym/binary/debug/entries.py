@@ -75,6 +75,10 @@ def producer(entry: Entry) -> str:
     return text(entry.cu.get_top_DIE(), "DW_AT_producer")
 
 
+def is_from_gcc(entry: Entry) -> bool:
+    return producer(entry).startswith("GNU ")
+
+
 def type_of(entry: Entry) -> Entry | None:
     typed = next((origin for origin in origins(entry) if "DW_AT_type" in origin.attributes), None)
     return typed.get_DIE_from_attribute("DW_AT_type") if typed else None

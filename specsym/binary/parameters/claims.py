@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from specsym.arch.base import Arch
 from specsym.arch.passing import STACK, Location, Spot
-from specsym.binary.debug.entries import Entry, locations, producer, ranges
+from specsym.binary.debug.entries import Entry, is_from_gcc, locations, producer, ranges
 from specsym.binary.parameters.copies import (
     Address,
     Byte,
@@ -24,6 +24,7 @@ type _Operations = Sequence[Any]
 """pyelftools' DWARFExprOp."""
 
 _BINARY: Final = {"and": "and", "shr": "lshr", "shl": "shl", "plus": "add", "minus": "sub"}
+_UNREACHED: Final = Step({}, {})
 _FOLLOWED: Final = 256
 """The bytes of a spilled structure that are traced."""
 
@@ -70,14 +71,17 @@ class Claims:
             if begin is None and "-fno-var-tracking" in producer(self._function).split():
                 # gcc then names a register that the parameter may reach at any time.
                 operations = operations if operations[0].op_name == "DW_OP_fbreg" else []
-            step = None if begin is None else self._prologue.steps.get(begin - self._start, Step({}, -1))
+            step = None if begin is None else self._prologue.before(begin - self._start) or _UNREACHED
             for offset, length, piece in _pieces(operations, size):
                 value = self._evaluate(piece, length, step)
                 found = dict(enumerate(value, offset)) | found
                 stays = begin is None and length == size and _is_in_memory(piece)
+            if len(found) == size:
+                break
         return Claim(self._location(found), frozenset(self._hints), stays)
 
     def _location(self, found: dict[int, Byte]) -> Location:
+        found = {at: byte for at, byte in found.items() if self._is_argument(byte)}
         copies = {byte.plus(-at) for at, byte in found.items() if isinstance(byte, Address)}
         spots = {at: byte for at, byte in found.items() if isinstance(byte, Spot)}
         if len(copies) == 1 and not spots and not (copy := copies.pop()).offset:
@@ -100,7 +104,7 @@ class Claims:
             elif name == "call_frame_cfa":
                 stack.append(pointer(ARGUMENTS, word))
             elif name == "entry_value":
-                stack.append(self._evaluate(arguments[0], word, self._prologue.steps[0]))
+                stack.append(self._evaluate(arguments[0], word, self._prologue.entry))
             elif name.startswith("lit") or name in ("constu", "const1u", "const2u", "const4u"):
                 stack.append(constant(arguments[0] if arguments else int(name[3:]), word))
             elif name == "plus_uconst":
@@ -126,13 +130,13 @@ class Claims:
         return combined("add", base, constant(distance, self._arch.word)) if distance else base
 
     def _register(self, register: str, step: Step | None) -> Bytes:
-        if not register or (step and step.stores < 0):
+        if not register or step is _UNREACHED:
             return ()
         prologue, slots = self._prologue, self._passing.slots(register)
         if step:
             return tuple(byte for slot in slots for byte in prologue.register(step, slot))
         # A register that holds a parameter throughout is written at most once, with that parameter.
-        held = (prologue.first_written.get(slot) or prologue.register(Step({}, 0), slot) for slot in slots)
+        held = (prologue.first_written.get(slot) or prologue.register(prologue.entry, slot) for slot in slots)
         return tuple(byte if self._is_argument(byte) else None for value in held for byte in value)
 
     def _is_argument(self, byte: Byte) -> bool:
@@ -140,9 +144,19 @@ class Claims:
         return isinstance(origin, Spot) and origin.register in self._scratch
 
     def _base(self, register: str, step: Step | None) -> Bytes:
-        value = resized(self._register(register, step), self._arch.word)
-        is_frame = register and not step and value[0] is None
-        return pointer(Address(_Frame(register), 0), self._arch.word) if is_frame else value
+        prologue, word = self._prologue, self._arch.word
+        value = resized(self._register(register, step), word)
+        if not register or step is _UNREACHED:
+            return value
+        if step and register == prologue.stack_pointer and not is_from_gcc(self._function):
+            # LLVM counts from the finished frame, even in a range that begins before that is made.
+            is_early = value == prologue.register(prologue.entry, register)
+            if is_early or (self._arch.convention.link is not None and prologue.frame is None):
+                return pointer(Address(_Frame(register), 0), word)
+            return pointer(prologue.frame, word) if self._arch.convention.link and prologue.frame else value
+        is_unset = isinstance(value[0], Spot) and not self._is_argument(value[0])
+        is_frame = is_unset or (not step and value[0] is None)
+        return pointer(Address(_Frame(register), 0), word) if is_frame else value
 
     def _frame_base(self, step: Step | None) -> Bytes:
         begin, operations = next(locations(self._function, "DW_AT_frame_base"))
@@ -152,7 +166,7 @@ class Claims:
         if operations[0].op_name == "DW_OP_call_frame_cfa":
             return pointer(ARGUMENTS, self._arch.word)
         register = self._named(operations[0], "breg") if len(operations) == 1 else None
-        base = self._base(register or "", self._prologue.steps[0] if begin == self._start else None)
+        base = self._base(register or "", self._prologue.entry if begin == self._start else None)
         return self._offset(base, operations[0].args[-1])
 
     def _load(self, where: Bytes, size: int, step: Step | None) -> Bytes:
@@ -160,7 +174,7 @@ class Claims:
         if address is None:
             return (None,) * size
         if step and not isinstance(address.base, _Frame):
-            return (None,) * size if step.stores < 0 else self._prologue.load(step, address, size)
+            return (None,) * size if step is _UNREACHED else self._prologue.load(step, address, size)
         return self._settled(address, size)
 
     def _settled(self, address: Address, size: int) -> Bytes:
@@ -170,13 +184,21 @@ class Claims:
         prologue = self._prologue
         if isinstance(address.base, _Frame):
             register = address.base.register
-            held = {as_address(prologue.register(step, register)) for step in prologue.steps.values()}
+            held = {as_address(prologue.register(step, register)) for step in prologue.first_block}
             starts = [each.plus(address.offset) for each in held if each and each.base == STACK]
-            if register == prologue.stack_pointer or len(starts) != 1:
+            is_certain = register != prologue.stack_pointer and len(starts) == 1
+            if (
+                register == prologue.stack_pointer
+                and starts
+                and min(s.offset for s in starts) >= 0
+                and prologue.frame
+            ):
+                starts, is_certain = [prologue.frame.plus(address.offset)], True
+            if not is_certain:
                 self._hints |= {Spot(STACK, start.offset) for start in starts}
                 return (None,) * size
             address = starts[0]
-        return prologue.load(prologue.steps[0], address, size)
+        return prologue.load(prologue.entry, address, size)
 
     def _spills(self, address: Address, size: int) -> Iterator[tuple[int, Byte]]:
         """The last that it yields for a byte is the first argument that was stored there."""
@@ -184,7 +206,7 @@ class Claims:
             start: Address | None = address
             if isinstance(address.base, _Frame):
                 frame = as_address(self._prologue.register(stored.step, address.base.register))
-                start = frame.plus(address.offset) if frame and not stored.is_push else None
+                start = frame.plus(address.offset) if frame else None
             if start and start.base == stored.address.base and not isinstance(start.base, Spot):
                 for at, byte in enumerate(stored.value, stored.address.offset - start.offset):
                     if 0 <= at < size and self._is_argument(byte):

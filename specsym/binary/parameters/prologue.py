@@ -1,9 +1,10 @@
-"""Follows the copies that a function makes before its first branch.
+"""Follows the copies that a function makes early on, up to its first calls.
 
 Unoptimised code describes a parameter only by the slot that it is spilled to. This leads back from there.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Final
 
 from specsym.arch.ir import Apply, Expr, Flow, Get, Instruction, Load, Store
@@ -28,20 +29,18 @@ _LONGEST: Final = 400
 
 @dataclass(frozen=True)
 class Step:
-    """The state before an instruction."""
+    """What has been written before an instruction, on one path to it."""
 
     registers: dict[str, Bytes]
-    """Those that have been written."""
-    stores: int
-    """How many have been made."""
+    memory: dict[Address, Byte]
 
 
 @dataclass(frozen=True)
 class Stored:
     step: Step
+    """After the store."""
     address: Address
     value: Bytes
-    is_push: bool
 
 
 class Prologue:
@@ -49,91 +48,150 @@ class Prologue:
         self._image = image
         self._arch = arch = image.arch.extended or image.arch
         self._word = arch.word
-        self.stack_pointer = arch.registers[arch.convention.stack_pointer].name
         self._sizes = {register.name: register.bits // 8 for register in arch.registers}
-        self.steps: dict[int, Step] = {}
-        """By their distance from the start."""
-        self.stored: list[Stored] = []
-        self.first_written: dict[str, Bytes] = {}
-        self._memory: dict[Address, list[tuple[int, Byte]]] = {}
+        self._start = start
+        symbol = image.function_at(start)
+        self._end = symbol.address + symbol.size if symbol else start
+        self.stack_pointer = arch.registers[arch.convention.stack_pointer].name
         entry_stack = pointer(ARGUMENTS.plus(-arch.convention.stack_arguments), arch.word)
-        self._step = Step({self.stack_pointer: entry_stack}, 0)
-        self._run(start)
+        self.entry = Step({self.stack_pointer: entry_stack}, {})
+
+        self.stored: list[Stored] = []
+        """In the first block."""
+        self.first_written: dict[str, Bytes] = {}
+        """In the first block."""
+        self._steps: dict[int, Step] = {}
+        self._last = self._follow(start, self.entry, self.stored)
+        self.first_block = list(self._steps.values())
+        for step in self.first_block:
+            self.first_written = step.registers | self.first_written
+
+    def before(self, distance: int) -> Step | None:
+        """The instruction that far from the start, if a short path with no call leads there."""
+        address = self._start + distance
+        return self._steps.get(address) or self._later_steps.get(address)
 
     def register(self, step: Step, name: str) -> Bytes:
         return step.registers.get(name) or tuple(Spot(name, at) for at in range(self._sizes[name]))
 
     def load(self, step: Step, address: Address | None, size: int) -> Bytes:
-        return tuple(address and self._byte(step, address.plus(at)) for at in range(size))
+        return tuple(address and _byte(step, address.plus(at)) for at in range(size))
 
-    def _byte(self, step: Step, address: Address) -> Byte:
-        for number, byte in reversed(self._memory.get(address, ())):
-            if number < step.stores:
-                return byte
-        if address.base == STACK:
-            return Spot(STACK, address.offset) if address.offset >= 0 else None
-        return address if isinstance(address.base, Spot) else None
-
-    def _run(self, start: int) -> None:
-        address = start
-        while len(self.steps) < _LONGEST and (instruction := self._lift(address)):
-            self.steps[address - start] = self._step
+    @cached_property
+    def frame(self) -> Address | None:
+        """The stack pointer of the function's body, if the first block sets it and nothing lowers it again."""
+        last = self._last
+        may_have_pushed = last is not None and last.flow is Flow.CALL and self._arch.convention.link is None
+        if last is None or may_have_pushed or self._end <= last.address:
+            return None
+        if (
+            isinstance(last.target, int)
+            and last.flow is Flow.BRANCH
+            and self._start <= last.target < last.address
+        ):
+            return None  # a loop that probes a large frame
+        address, top = last.address + last.size, self._stack(self.entry)
+        while address < self._end and (instruction := self._lift(address)):
             address += instruction.size
-            if instruction.flow is Flow.NEXT or (
-                instruction.flow is Flow.CALL and instruction.target == address
-            ):
-                self._execute(instruction)
-            elif thunk := self._thunk(instruction):
-                for each in (instruction, *thunk):
-                    self._execute(each)
-            else:
-                return
+            if instruction.flow is not Flow.CALL and self._writes_stack_pointer(instruction):
+                moved = self._stack(self._execute(instruction, self.entry, []))
+                if moved.base != top.base or moved.offset < top.offset:
+                    return None
+        held = [self._stack(step) for step in self.first_block]
+        if any(each.base != STACK for each in held):
+            return None
+        return held[-1] if last.flow is Flow.BRANCH else min(held, key=lambda each: each.offset)
+
+    @cached_property
+    def _later_steps(self) -> dict[int, Step]:
+        ends = [self._last]
+        for last in ends:
+            if last is None or last.flow not in (Flow.BRANCH, Flow.JUMP) or not isinstance(last.target, int):
+                continue
+            following = [last.address + last.size] if last.flow is Flow.BRANCH else []
+            for address in (*following, last.target):
+                if self._start <= address < self._end:
+                    step = self._execute(last, self._steps[last.address], [])
+                    ends.append(self._follow(address, step, []))
+        return self._steps
+
+    def _follow(self, address: int, step: Step, stored: list[Stored]) -> Instruction | None:
+        """Returns the instruction that ends the block, unless it has been there before."""
+        while (
+            len(self._steps) < _LONGEST
+            and address not in self._steps
+            and (instruction := self._lift(address))
+        ):
+            self._steps[address] = step
+            address += instruction.size
+            run = [instruction] if instruction.flow is Flow.NEXT else self._own_address(instruction)
+            if not run:
+                return instruction
+            for each in run:
+                step = self._execute(each, step, stored)
+            if instruction.flow is Flow.CALL and instruction.target == address:
+                address += run[-1].size
+        return None
 
     def _lift(self, address: int) -> Instruction | None:
         code = self._image.code(address)
         return self._arch.lift(code, address) if code else None
 
-    def _thunk(self, call: Instruction) -> tuple[Instruction, Instruction] | None:
-        """A callee of one instruction, such as i386 code finds its own address with."""
+    def _own_address(self, call: Instruction) -> list[Instruction]:
+        """What runs, if this is how i386 code finds its address: a call to a `pop`, or to a thunk."""
         first = self._lift(call.target) if call.flow is Flow.CALL and isinstance(call.target, int) else None
-        second = self._lift(first.address + first.size) if first and first.flow is Flow.NEXT else None
-        return (first, second) if first and second and second.flow is Flow.RETURN else None
+        if first is None or first.flow is not Flow.NEXT:
+            return []
+        if first.address == call.address + call.size:
+            return [call, first]
+        second = self._lift(first.address + first.size)
+        return [call, first, second] if second and second.flow is Flow.RETURN else []
 
-    def _execute(self, instruction: Instruction) -> None:
-        before, known = self._step, dict[Expr, Bytes]()
-        names = {self._arch.registers[slot].name: value for slot, value in instruction.writes}
+    def _stack(self, step: Step) -> Address:
+        address = as_address(step.registers[self.stack_pointer])
+        assert address
+        return address
+
+    def _writes_stack_pointer(self, instruction: Instruction) -> bool:
+        return any(slot == self._arch.convention.stack_pointer for slot, _ in instruction.writes)
+
+    def _execute(self, instruction: Instruction, step: Step, stored: list[Stored]) -> Step:
+        known, stores = dict[Expr, Bytes](), list[tuple[Address, Bytes]]()
         for effect in instruction.effects:
             if isinstance(effect, Load | Store):
-                address = as_address(self._value(effect.address, self._word, known))
+                address = as_address(self._value(effect.address, self._word, step, known))
                 if isinstance(effect, Load):
-                    known[effect] = self.load(before, address, effect.size)
+                    known[effect] = self.load(step, address, effect.size)
                 elif address:
-                    value = self._value(effect.value, effect.size, known)
-                    for at, byte in enumerate(value):
-                        self._memory.setdefault(address.plus(at), []).append((len(self.stored), byte))
-                    self.stored.append(Stored(before, address, value, self.stack_pointer in names))
-        written = {name: self._value(value, self._sizes[name], known) for name, value in names.items()}
+                    stores.append((address, self._value(effect.value, effect.size, step, known)))
+        names = {self._arch.registers[slot].name: value for slot, value in instruction.writes}
+        written = {name: self._value(value, self._sizes[name], step, known) for name, value in names.items()}
         if self.stack_pointer in written and not as_address(written[self.stack_pointer]):
             written[self.stack_pointer] = pointer(Address(instruction, 0), self._word)  # realigned
-        self.first_written = written | self.first_written
-        self._step = Step(before.registers | written, len(self.stored))
+        changed = {start.plus(at): byte for start, value in stores for at, byte in enumerate(value)}
+        after = Step(step.registers | written, step.memory | changed if changed else step.memory)
+        # A `push` saves a register, or passes it on. It is no spill.
+        if self._arch.convention.link is not None or not self._writes_stack_pointer(instruction):
+            stored += [Stored(after, address, value) for address, value in stores]
+        return after
 
-    def _value(self, expression: Expr, size: int, known: dict[Expr, Bytes]) -> Bytes:
+    def _value(self, expression: Expr, size: int, step: Step, known: dict[Expr, Bytes]) -> Bytes:
         if isinstance(expression, int):
             return constant(expression, size)
         if isinstance(expression, Get):
-            return resized(self.register(self._step, self._arch.registers[expression.slot].name), size)
+            return resized(self.register(step, self._arch.registers[expression.slot].name), size)
         if isinstance(expression, Apply) and expression not in known:
-            known[expression] = self._applied(expression, known)
+            known[expression] = self._applied(expression, step, known)
         return resized(known.get(expression, ()), size)
 
-    def _applied(self, expression: Apply, known: dict[Expr, Bytes]) -> Bytes:
+    def _applied(self, expression: Apply, step: Step, known: dict[Expr, Bytes]) -> Bytes:
         operation = expression.operation
         size, widths = operation.bits // 8, operation.operand_bits
         if any(bits % 8 for bits in (operation.bits, operation.offset, *widths)):
             return ()
         operands = [
-            self._value(o, bits // 8, known) for o, bits in zip(expression.operands, widths, strict=True)
+            self._value(o, bits // 8, step, known)
+            for o, bits in zip(expression.operands, widths, strict=True)
         ]
         numbers = [n % (1 << 8 * len(o)) for o in operands if (n := as_constant(o)) is not None]
         if len(numbers) == len(operands) and operation.name != "table":
@@ -150,3 +208,11 @@ class Prologue:
             case name, [a, b]:
                 return combined(name, a, b)
         return ()
+
+
+def _byte(step: Step, address: Address) -> Byte:
+    if address in step.memory:
+        return step.memory[address]
+    if address.base == STACK:
+        return Spot(STACK, address.offset) if address.offset >= 0 else None
+    return address if isinstance(address.base, Spot) else None

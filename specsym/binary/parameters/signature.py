@@ -6,15 +6,15 @@ free to change it, a parameter is placed only if its own location shows where.
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Final
 
 from specsym.arch.base import Arch
-from specsym.arch.passing import Call, Location, Passed, Scheme
+from specsym.arch.passing import STACK, Call, Location, Passed, Scheme
 from specsym.arch.rust import rust_scheme
-from specsym.binary.debug.entries import Entry, is_rust, number, origins, producer
+from specsym.binary.debug.entries import Entry, is_from_gcc, is_rust, number, origins
 from specsym.binary.debug.layout import is_aggregate, passed, significant_bytes
 from specsym.binary.debug.prototypes import Prototype, Type
 from specsym.binary.image import Image
@@ -60,11 +60,10 @@ def signature(image: Image, address: int, prototype: Prototype, further_words: i
     arch, function = image.arch, prototype.entry
     claims = _claims(image, address, prototype) + [Claim()] * further_words
     freedom = _freedom(image, address, function, claims)
-    standard = arch.passing.schemes[0]
     schemes = arch.passing.schemes
     if is_rust(function):
         schemes = tuple(rust_scheme(scheme, arch.word) for scheme in schemes)
-    groups = [[scheme] for scheme in schemes]
+    groups = [list(schemes[:1]), list(schemes[1:])]
     if freedom is not _Freedom.NONE:
         groups[0] += [scheme for scheme in schemes if scheme.is_automatic]
 
@@ -77,13 +76,14 @@ def signature(image: Image, address: int, prototype: Prototype, further_words: i
     for rivals in variants:
         if fitting := [each for each in rivals if all(map(_allows, claims, each.parameters))]:
             return _agreed(fitting, claims, freedom)
-    if freedom is not _Freedom.ANY and not is_rust(function) and _may_be_assignments(variants[0], claims):
-        kept = (
-            claim.location if any(_allows(claim, each.parameters[n]) for each in variants[0]) else _NOWHERE
-            for n, claim in enumerate(claims)
-        )
-        return Signature(None, tuple(kept), standard.extends)
-    return Signature(None, tuple(claim.location for claim in claims), standard.extends)
+    is_bound = freedom is not _Freedom.ANY and not is_rust(function)
+    distrusts = is_bound and _may_be_assignments(variants[0], claims)
+    locations = []
+    for position, claim in enumerate(claims):
+        options = [each.parameters[position] for each in variants[0]]
+        is_contested = distrusts and not any(_allows(claim, option) for option in options)
+        locations.append(_NOWHERE if is_contested else _alone(claim, options))
+    return Signature(None, tuple(locations), schemes[0].extends)
 
 
 def _claims(image: Image, address: int, prototype: Prototype) -> list[Claim]:
@@ -118,7 +118,7 @@ def _freedom(image: Image, address: int, function: Entry, claims: Sequence[Claim
     if symbol.is_global:
         return _Freedom.NONE
     # gcc renames a function whose parameters it changes. LLVM does not.
-    is_unchanged = producer(function).startswith("GNU ") or all(claim.stays_in_memory for claim in claims)
+    is_unchanged = is_from_gcc(function) or all(claim.stays_in_memory for claim in claims)
     return _Freedom.CHOICE if is_unchanged else _Freedom.ANY
 
 
@@ -132,7 +132,7 @@ def _calls(arch: Arch, prototype: Prototype, claims: Sequence[Claim]) -> Iterato
         value = passed(held, arch.passing) if held else pointer
         if held and is_aggregate(held) and claim.location.indirect and not is_rust(prototype.entry):
             value = in_memory
-        elif value and value.by_reference and claim.location.spots:
+        elif value and value.by_reference and claim.location.spots and is_from_gcc(prototype.entry):
             value = None
         if value is None or (value.size > LARGEST_BY_VALUE and not value.by_reference):
             break  # what follows cannot be placed by the convention
@@ -167,9 +167,24 @@ def _variants(scheme: Scheme, call: Call, count: int) -> Iterator[Signature]:
 
 def _allows(claim: Claim, location: Location) -> bool:
     claimed = claim.location
-    if not claimed.spots or location is _NOWHERE:
+    if not claimed.spots or location is _NOWHERE or _lacks_indirection(claim, location):
         return True
     return claimed.indirect == location.indirect and claimed.spots.items() <= location.spots.items()
+
+
+def _is_stacked(claim: Claim) -> bool:
+    first = claim.location.spots.get(0)
+    return first is not None and first.register == STACK and not claim.location.indirect
+
+
+def _lacks_indirection(claim: Claim, location: Location) -> bool:
+    """Where the address of a copy is on the stack, LLVM says that the value itself is."""
+    return _is_stacked(claim) and location.indirect and claim.location.spots[0] == location.spots[0]
+
+
+def _alone(claim: Claim, options: Iterable[Location]) -> Location:
+    """What the claim shows by itself."""
+    return _NOWHERE if _is_stacked(claim) and any(option.indirect for option in options) else claim.location
 
 
 def _agreed(fitting: Sequence[Signature], claims: Sequence[Claim], freedom: _Freedom) -> Signature:
@@ -180,7 +195,7 @@ def _agreed(fitting: Sequence[Signature], claims: Sequence[Claim], freedom: _Fre
         if not claim.location.spots and (freedom is _Freedom.ANY or (freedom is _Freedom.CHOICE and hinted)):
             options = hinted
         is_settled = options and options[0].spots and all(option == options[0] for option in options)
-        locations.append(options[0] if is_settled else claim.location)
+        locations.append(options[0] if is_settled else _alone(claim, options))
     results = [each.result for each in fitting]
     result = results[0] if all(each == results[0] for each in results) else None
     return Signature(result, tuple(locations), all(each.extends for each in fitting))
