@@ -90,6 +90,8 @@ class Scheme:
     """Callers extend `bool`, `char` and `short` to 32 bits, and callees may rely on it."""
     is_automatic: bool = False
     """Compilers choose it unasked, for a function whose callers they all see."""
+    dwarf_codes: tuple[int, ...] = ()
+    """What clang gives as its DW_AT_calling_convention. gcc gives none."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from specsym.arch.base import Arch
 from specsym.binary.debug.prototypes import Prototype
 from specsym.binary.image import Image, Symbol
+from specsym.binary.parameters.signature import signature
 from specsym.config.syntax import Declaration, Part, Pointer, Record, Reference, Value
 from specsym.config.values import ValueBinder
 from specsym.core.arguments import RESULT, Argument, Buffer, Constant, Placed, Scalar, SetupCall, Structure
@@ -25,11 +26,23 @@ def bind_calls(
     """The checked function's arguments, and the set-up calls."""
     binder, setup = Binder(image.arch), []
     for name, given in calls:
-        prototype = image.prototype(image.functions(name)[0].address)
+        prototype = _prototype(image, image.functions(name)[0], given)
         setup.append(SetupCall(name, binder.bind(name, given, prototype, named=False)))
+    prototype = _prototype(image, function, declarations)
+    return binder.bind(function.name, declarations, prototype, named=True), tuple(setup)
+
+
+def _prototype(image: Image, function: Symbol, declarations: Sequence[Declaration]) -> Prototype | None:
     # Reading DWARF for every function of a large library would delay the start.
     prototype = image.prototype(function.address) if declarations else None
-    return binder.bind(function.name, declarations, prototype, named=True), tuple(setup)
+    by_position = not all(declaration.parameter for declaration in declarations)
+    if prototype and by_position and signature(image, function.address, prototype).omits_some:
+        names = ", ".join(parameter.name for parameter in prototype.parameters)
+        raise UsageError(
+            f"the debug information of {function.name} may leave out a parameter, so positions are not safe; "
+            f"declare each by its name ({names}), as in NAME=secret"
+        )
+    return prototype
 
 
 class Binder:

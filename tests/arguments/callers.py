@@ -176,7 +176,7 @@ def unplaced(image, number, function):
 
     Unused ones are left out: a caller that sees the callee need not pass them.
     """
-    pattern = re.compile(rf"f{number}(\..*)?|_ZN.*\df{number}17h.*")
+    pattern = re.compile(rf"f{number}(\.\w+\.\d+)*|_ZN.*\df{number}17h.*")
     [callee] = [symbol.address for symbol in image.all_functions() if pattern.fullmatch(symbol.name)]
     prototype = image.prototype(callee)
     found = signature(image, callee, prototype)
@@ -184,8 +184,9 @@ def unplaced(image, number, function):
     image = image.extended if image.arch.extended else image
     arch, convention, memory = image.arch, image.arch.convention, _Memory(image)
     chance = random.Random(number)
-    values = [_random_value(parameter.type, chance) for parameter in prototype.parameters]
-    for at, data in enumerate(values):
+    positions = [int(parameter.name[1:]) for parameter in prototype.parameters]
+    values = {at: _random_value(p.type, chance) for at, p in zip(positions, prototype.parameters, strict=True)}
+    for at, data in values.items():
         if data:
             memory.written.update(enumerate(data, image.data_symbol(f"in{number}_{at}").address))
     registers = [register.initial or 0 for register in arch.registers]
@@ -204,11 +205,12 @@ def unplaced(image, number, function):
     def address_in(location):
         return sum(byte << 8 * at for at, byte in read(location).items())
 
-    if found.result:
+    assert found.omits_some or positions == list(range(len(positions))), "positions"
+    if found.result and significant_bytes(prototype.result, arch.passing):
         address = address_in(found.result)
         assert top <= address < outer or address == image.data_symbol(f"result{number}").address, "result"
     missing = []
-    for at, (parameter, location) in enumerate(zip(prototype.parameters, found.parameters, strict=True)):
+    for at, parameter, location in zip(positions, prototype.parameters, found.parameters, strict=True):
         if function.parameters[at].startswith("-"):
             continue
         wanted, arrived = significant_bytes(parameter.type, arch.passing), read(location)

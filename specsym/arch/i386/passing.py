@@ -79,7 +79,13 @@ class _Assignment:
         return self._on_stack(value)
 
     def _on_stack(self, value: Passed) -> dict[int, Spot]:
-        may_align = value.alignment >= 16 and self.doubt(f"aligned {'structures' * value.is_aggregate}")
+        # Only vectors and `__float128` ever keep their alignment. A large structure's are not all listed.
+        may_hold_such = value.size > 64 or any(part.size >= 16 for part in value.primitives)
+        may_align = (
+            value.alignment >= 16
+            and may_hold_such
+            and self.doubt(f"aligned {'structures' * value.is_aggregate}")
+        )
         return self.stack.take(value.size, value.alignment if may_align else _WORD)
 
 
@@ -110,7 +116,7 @@ PASSING = Passing(
     schemes=(
         Scheme(_cdecl, extends=True),
         Scheme(_regparm, extends=True, is_automatic=True),
-        Scheme(_fastcall, extends=True),
+        Scheme(_fastcall, extends=True, dwarf_codes=(0xB3, 0xB5)),
         Scheme(_llvm_fastcc, extends=True, is_automatic=True),
     ),
     dwarf_registers=dict(enumerate(_GENERAL))

@@ -103,7 +103,7 @@ def _microsoft(call: Call, doubt: Doubt) -> Iterator[Location | None]:
 
 PASSING = Passing(
     # The ABI promises no extension, but gcc and clang both make it, and clang relies on it.
-    schemes=(Scheme(_system_v, extends=True), Scheme(_microsoft)),
+    schemes=(Scheme(_system_v, extends=True, dwarf_codes=(0xC2,)), Scheme(_microsoft, dwarf_codes=(0xC1,))),
     dwarf_registers=dict(enumerate(_GENERAL)) | dict(enumerate(VECTORS, 17)),
     vectors=VECTORS,
     scalar_alignment=16,

@@ -136,7 +136,7 @@ class Claims:
         if step:
             return tuple(byte for slot in slots for byte in prologue.register(step, slot))
         # A register that holds a parameter throughout is written at most once, with that parameter.
-        held = (prologue.first_written.get(slot) or prologue.register(prologue.entry, slot) for slot in slots)
+        held = map(prologue.only_value, slots)
         return tuple(byte if self._is_argument(byte) else None for value in held for byte in value)
 
     def _is_argument(self, byte: Byte) -> bool:
@@ -148,6 +148,9 @@ class Claims:
         value = resized(self._register(register, step), word)
         if not register or step is _UNREACHED:
             return value
+        if not step and is_from_gcc(self._function) and self._is_argument(value[0]):
+            # Of a copy that it does not track, gcc names a register that holds the address at some time.
+            return value if value == prologue.register(prologue.entry, register) else (None,) * word
         if step and register == prologue.stack_pointer and not is_from_gcc(self._function):
             # LLVM counts from the finished frame, even in a range that begins before that is made.
             is_early = value == prologue.register(prologue.entry, register)

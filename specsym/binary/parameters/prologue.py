@@ -3,6 +3,7 @@
 Unoptimised code describes a parameter only by the slot that it is spilled to. This leads back from there.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Final
@@ -58,13 +59,25 @@ class Prologue:
 
         self.stored: list[Stored] = []
         """In the first block."""
-        self.first_written: dict[str, Bytes] = {}
-        """In the first block."""
+        self._dereferenced: set[Hashable] = set()
         self._steps: dict[int, Step] = {}
         self._last = self._follow(start, self.entry, self.stored)
         self.first_block = list(self._steps.values())
-        for step in self.first_block:
-            self.first_written = step.registers | self.first_written
+        origins = self._dereferenced | {byte for each in self.stored for byte in each.value[:1]}
+        scratch = {
+            arch.registers[slot].name for slot in arch.convention.clobbered if slot != arch.convention.link
+        }
+        self.used = {
+            spot.register for spot in origins if isinstance(spot, Spot) and not spot.offset
+        } & scratch
+        """The registers whose values on entry the first block stores, or takes for addresses."""
+
+    def only_value(self, name: str) -> Bytes:
+        """What the first block writes to a register, or else leaves in it. Nothing, if it writes twice."""
+        written = {step.registers[name] for step in self.first_block if name in step.registers}
+        if len(written) > 1:
+            return (None,) * self._sizes[name]
+        return written.pop() if written else self.register(self.entry, name)
 
     def before(self, distance: int) -> Step | None:
         """The instruction that far from the start, if a short path with no call leads there."""
@@ -160,6 +173,7 @@ class Prologue:
         for effect in instruction.effects:
             if isinstance(effect, Load | Store):
                 address = as_address(self._value(effect.address, self._word, step, known))
+                self._dereferenced.add(address and address.base)
                 if isinstance(effect, Load):
                     known[effect] = self.load(step, address, effect.size)
                 elif address:

@@ -26,8 +26,8 @@ LARGEST_BY_VALUE: Final = 1 << 18
 _NOWHERE: Final = Location({})
 _CLONE: Final = re.compile(r"(?<!\.)\.\w")
 """Compilers mark a changed copy of a function by a suffix, such as `.isra.0`."""
-_NORMAL_CONVENTIONS: Final = (None, 0x01, 0xB1, 0xB3, 0xB5, 0xC1, 0xC2)
-"""DW_CC_normal, and clang's numbers for stdcall, fastcall, thiscall, ms_abi and sysv_abi."""
+_STANDARD_CODES: Final = (None, 0x01, 0xB1)
+"""DW_CC_normal, and `stdcall`, which differs only in who pops."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Signature:
     """Then those of the further words that were asked for. One that is not known has no spots."""
     extends: bool
     """Whether integers narrower than 32 bits arrive extended to that."""
+    omits_some: bool = False
+    """Whether DWARF seems to leave a parameter out, as clang does at -O0 with an unused class."""
 
 
 class _Freedom(Enum):
@@ -57,48 +59,56 @@ def by_position(arch: Arch, words: int) -> Signature:
 
 def signature(image: Image, address: int, prototype: Prototype, further_words: int = 0) -> Signature:
     """`further_words` are passed to a variadic function."""
-    arch, function = image.arch, prototype.entry
-    claims = _claims(image, address, prototype) + [Claim()] * further_words
+    arch, function, prologue = image.arch, prototype.entry, Prologue(image, address)
+    claims = _claims(arch, prototype, prologue) + [Claim()] * further_words
     freedom = _freedom(image, address, function, claims)
-    schemes = arch.passing.schemes
-    if is_rust(function):
-        schemes = tuple(rust_scheme(scheme, arch.word) for scheme in schemes)
-    groups = [list(schemes[:1]), list(schemes[1:])]
-    if freedom is not _Freedom.NONE:
-        groups[0] += [scheme for scheme in schemes if scheme.is_automatic]
-
-    readings = list(_calls(arch, prototype, claims))
     variants = [
         [each for scheme in group for call in calls for each in _variants(scheme, call, len(claims))]
-        for calls in readings
-        for group in groups
+        for calls in _calls(arch, prototype, claims)
+        for group in _schemes(arch, function, freedom)
     ]
-    for rivals in variants:
-        if fitting := [each for each in rivals if all(map(_allows, claims, each.parameters))]:
-            return _agreed(fitting, claims, freedom)
-    is_bound = freedom is not _Freedom.ANY and not is_rust(function)
-    distrusts = is_bound and _may_be_assignments(variants[0], claims)
-    locations = []
-    for position, claim in enumerate(claims):
-        options = [each.parameters[position] for each in variants[0]]
-        is_contested = distrusts and not any(_allows(claim, option) for option in options)
-        locations.append(_NOWHERE if is_contested else _alone(claim, options))
-    return Signature(None, tuple(locations), schemes[0].extends)
+    fitting = [[each for each in rivals if all(map(_allows, claims, each.parameters))] for rivals in variants]
+    used = set() if prototype.is_variadic else prologue.used
+    # Code may also store a register that holds nothing, so this only picks among those that fit.
+    explaining = [[each for each in rivals if used <= _registers(each)] for rivals in fitting]
+    best = next(filter(None, explaining + fitting), None)
+    if best is None:
+        is_bound = freedom is not _Freedom.ANY and not is_rust(function)
+        return replace(
+            _claimed(variants, claims, is_bound), omits_some=is_bound and not is_from_gcc(function)
+        )
+    agreed = _agreed(best, claims, freedom)
+    is_shown = freedom is not _Freedom.ANY or (agreed.result and agreed.result.spots[0].register in used)
+    return agreed if is_shown else replace(agreed, result=None)
 
 
-def _claims(image: Image, address: int, prototype: Prototype) -> list[Claim]:
+def _schemes(arch: Arch, function: Entry, freedom: _Freedom) -> list[list[Scheme]]:
+    """In groups of the equally likely. The likeliest come first."""
+    schemes = list(arch.passing.schemes)
+    schemes = [each for each in schemes if _stated(function) in each.dwarf_codes] or schemes
+    if is_rust(function):
+        schemes = [rust_scheme(scheme, arch.word) for scheme in schemes]
+    automatic = [scheme for scheme in schemes if scheme.is_automatic and freedom is not _Freedom.NONE]
+    return [schemes[:1] + automatic, schemes[1:]]
+
+
+def _stated(function: Entry) -> int | None:
+    return next(
+        filter(None, (number(origin, "DW_AT_calling_convention") for origin in origins(function))), None
+    )
+
+
+def _claims(arch: Arch, prototype: Prototype, prologue: Prologue) -> list[Claim]:
     """Less padding, and less what two claim: after `a = b`, both are where `b` came."""
-    if not prototype.parameters:
-        return []
-    reader, claims = Claims(image.arch, prototype.entry, Prologue(image, address)), list[Claim]()
+    reader, claims = Claims(arch, prototype.entry, prologue), list[Claim]()
     for parameter in prototype.parameters:
         size = parameter.type.size
         claim = reader.of(parameter.entry, 1 if size is None else min(size, LARGEST_BY_VALUE))
         if not claim.location.indirect and (size or 0) <= LARGEST_BY_VALUE:
-            wanted = significant_bytes(parameter.type, image.arch.passing)
+            wanted = significant_bytes(parameter.type, arch.passing)
             spots = {at: spot for at, spot in claim.location.spots.items() if at in wanted}
             claim = replace(claim, location=Location(spots))
-        elif not is_aggregate(parameter.type) and (size or 0) <= image.arch.word:
+        elif not is_aggregate(parameter.type) and (size or 0) <= arch.word:
             claim = replace(claim, location=_NOWHERE)  # it was assigned what another points to
         claims.append(claim)
     counts = Counter(spot for claim in claims for spot in claim.location.spots.values())
@@ -112,8 +122,11 @@ def _claims(image: Image, address: int, prototype: Prototype) -> list[Claim]:
 
 def _freedom(image: Image, address: int, function: Entry, claims: Sequence[Claim]) -> _Freedom:
     symbol = image.function_at(address)
-    stated = {number(origin, "DW_AT_calling_convention") for origin in origins(function)}
-    if symbol is None or _CLONE.search(symbol.name) or not stated.issubset(_NORMAL_CONVENTIONS):
+    known = {
+        *_STANDARD_CODES,
+        *(code for scheme in image.arch.passing.schemes for code in scheme.dwarf_codes),
+    }
+    if symbol is None or _CLONE.search(symbol.name) or _stated(function) not in known:
         return _Freedom.ANY
     if symbol.is_global:
         return _Freedom.NONE
@@ -144,8 +157,8 @@ def _calls(arch: Arch, prototype: Prototype, claims: Sequence[Claim]) -> Iterato
         return
     yield [replace(call, result=result)]
     if result and result.is_aggregate:
-        # Flags such as -freg-struct-return, and some C++ classes, leave no trace in the type.
-        yield [call, replace(call, result=in_memory)]
+        # -freg-struct-return leaves no trace in the type, and gcc does not say which classes stay in memory.
+        yield [call, replace(call, result=in_memory)] if is_from_gcc(prototype.entry) else [call]
 
 
 def _variants(scheme: Scheme, call: Call, count: int) -> Iterator[Signature]:
@@ -201,7 +214,20 @@ def _agreed(fitting: Sequence[Signature], claims: Sequence[Claim], freedom: _Fre
     return Signature(result, tuple(locations), all(each.extends for each in fitting))
 
 
-def _may_be_assignments(standard: Sequence[Signature], claims: Sequence[Claim]) -> bool:
-    """Whether every claim is of a place that the standard convention gives to some parameter."""
-    places = {spot for each in standard for location in each.parameters for spot in location.spots.values()}
-    return all(places.issuperset(claim.location.spots.values()) for claim in claims)
+def _claimed(variants: Sequence[Sequence[Signature]], claims: Sequence[Claim], is_bound: bool) -> Signature:
+    """For a function that fits no convention. If it `is_bound` to one, its claims may be assignments."""
+    places = {
+        spot for each in variants[0] for location in each.parameters for spot in location.spots.values()
+    }
+    distrusts = is_bound and all(places.issuperset(claim.location.spots.values()) for claim in claims)
+    locations = []
+    for position, claim in enumerate(claims):
+        options = [each.parameters[position] for each in variants[0]]
+        is_contested = distrusts and not any(_allows(claim, option) for option in options)
+        locations.append(_NOWHERE if is_contested else _alone(claim, options))
+    return Signature(None, tuple(locations), variants[0][0].extends)
+
+
+def _registers(signature: Signature) -> set[str]:
+    locations = (signature.result or _NOWHERE, *signature.parameters)
+    return {spot.register for location in locations for spot in location.spots.values()}
