@@ -8,7 +8,7 @@ from dataclasses import replace
 from specsym.arch.base import Arch
 from specsym.binary.debug.prototypes import Prototype
 from specsym.binary.image import Image, Symbol
-from specsym.binary.parameters.signature import signature
+from specsym.binary.parameters.omissions import may_omit_parameters
 from specsym.config.syntax import Declaration, Part, Pointer, Record, Reference, Value
 from specsym.config.values import ValueBinder
 from specsym.core.arguments import RESULT, Argument, Buffer, Constant, Placed, Scalar, SetupCall, Structure
@@ -36,7 +36,7 @@ def _prototype(image: Image, function: Symbol, declarations: Sequence[Declaratio
     # Reading DWARF for every function of a large library would delay the start.
     prototype = image.prototype(function.address) if declarations else None
     by_position = not all(declaration.parameter for declaration in declarations)
-    if prototype and by_position and signature(image, function.address, prototype).omits_some:
+    if prototype and by_position and may_omit_parameters(image, function.address, prototype):
         names = ", ".join(parameter.name for parameter in prototype.parameters)
         raise UsageError(
             f"the debug information of {function.name} may leave out a parameter, so positions are not safe; "

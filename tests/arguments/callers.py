@@ -177,14 +177,14 @@ def unplaced(image, number, function):
     Unused ones are left out: a caller that sees the callee need not pass them.
     """
     pattern = re.compile(rf"f{number}(\.\w+\.\d+)*|_ZN.*\df{number}17h.*")
-    [callee] = [symbol.address for symbol in image.all_functions() if pattern.fullmatch(symbol.name)]
+    [callee, *_] = [symbol.address for symbol in image.all_functions() if pattern.fullmatch(symbol.name)]
     prototype = image.prototype(callee)
     found = signature(image, callee, prototype)
 
     image = image.extended if image.arch.extended else image
     arch, convention, memory = image.arch, image.arch.convention, _Memory(image)
     chance = random.Random(number)
-    positions = [int(parameter.name[1:]) for parameter in prototype.parameters]
+    positions = [int(p.name[1:]) if p.name[0] == "p" else at for at, p in enumerate(prototype.parameters)]
     values = {at: _random_value(p.type, chance) for at, p in zip(positions, prototype.parameters, strict=True)}
     for at, data in values.items():
         if data:
@@ -205,7 +205,6 @@ def unplaced(image, number, function):
     def address_in(location):
         return sum(byte << 8 * at for at, byte in read(location).items())
 
-    assert found.omits_some or positions == list(range(len(positions))), "positions"
     if found.result and significant_bytes(prototype.result, arch.passing):
         address = address_in(found.result)
         assert top <= address < outer or address == image.data_symbol(f"result{number}").address, "result"

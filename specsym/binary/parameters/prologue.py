@@ -63,14 +63,20 @@ class Prologue:
         self._steps: dict[int, Step] = {}
         self._last = self._follow(start, self.entry, self.stored)
         self.first_block = list(self._steps.values())
-        origins = self._dereferenced | {byte for each in self.stored for byte in each.value[:1]}
+        copies = [each.value for each in self.stored] + [
+            value
+            for step in self.first_block
+            for name, value in step.registers.items()
+            if value[0] != Spot(name, 0)
+        ]
+        origins = self._dereferenced | {value[0] for value in copies}
         scratch = {
             arch.registers[slot].name for slot in arch.convention.clobbered if slot != arch.convention.link
         }
         self.used = {
             spot.register for spot in origins if isinstance(spot, Spot) and not spot.offset
         } & scratch
-        """The registers whose values on entry the first block stores, or takes for addresses."""
+        """The registers whose values on entry the first block copies, or takes for addresses."""
 
     def only_value(self, name: str) -> Bytes:
         """What the first block writes to a register, or else leaves in it. Nothing, if it writes twice."""

@@ -38,8 +38,8 @@ class Signature:
     """Then those of the further words that were asked for. One that is not known has no spots."""
     extends: bool
     """Whether integers narrower than 32 bits arrive extended to that."""
-    omits_some: bool = False
-    """Whether DWARF seems to leave a parameter out, as clang does at -O0 with an unused class."""
+    breaks_convention: bool = False
+    """Whether it fits none, though it should."""
 
 
 class _Freedom(Enum):
@@ -74,9 +74,7 @@ def signature(image: Image, address: int, prototype: Prototype, further_words: i
     best = next(filter(None, explaining + fitting), None)
     if best is None:
         is_bound = freedom is not _Freedom.ANY and not is_rust(function)
-        return replace(
-            _claimed(variants, claims, is_bound), omits_some=is_bound and not is_from_gcc(function)
-        )
+        return _claimed(variants, claims, is_bound)
     agreed = _agreed(best, claims, freedom)
     is_shown = freedom is not _Freedom.ANY or (agreed.result and agreed.result.spots[0].register in used)
     return agreed if is_shown else replace(agreed, result=None)
@@ -225,7 +223,7 @@ def _claimed(variants: Sequence[Sequence[Signature]], claims: Sequence[Claim], i
         options = [each.parameters[position] for each in variants[0]]
         is_contested = distrusts and not any(_allows(claim, option) for option in options)
         locations.append(_NOWHERE if is_contested else _alone(claim, options))
-    return Signature(None, tuple(locations), variants[0][0].extends)
+    return Signature(None, tuple(locations), variants[0][0].extends, is_bound)
 
 
 def _registers(signature: Signature) -> set[str]:
