@@ -113,7 +113,7 @@ class Witnesses:
         )
 
     def _memory(self, run: int) -> dict[int, int]:
-        assignment, data = self._assignment, dict[int, int]()
+        assignment, data = self._assignment, self._assignment.globals()
         for address, size in self._accessed:
             for first in {assignment.value(address, side) for side in (0, 1)}:
                 data |= {at: 0 for at in range(first, first + size) if not self._initial.is_mapped(at)}
