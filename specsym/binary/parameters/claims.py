@@ -148,7 +148,11 @@ class Claims:
         value = resized(self._register(register, step), word)
         if not register or step is _UNREACHED:
             return value
-        if not step and is_from_gcc(self._function) and self._is_argument(value[0]):
+        if (
+            not step
+            and is_from_gcc(self._function)
+            and (register in self._scratch or self._is_argument(value[0]))
+        ):
             # Of a copy that it does not track, gcc names a register that holds the address at some time.
             return value if value == prologue.register(prologue.entry, register) else (None,) * word
         if step and register == prologue.stack_pointer and not is_from_gcc(self._function):

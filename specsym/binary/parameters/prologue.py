@@ -98,7 +98,7 @@ class Prologue:
 
     @cached_property
     def frame(self) -> Address | None:
-        """The stack pointer of the function's body, if the first block sets it and nothing lowers it again."""
+        """The body's stack pointer, if the first block sets it and nothing lowers it again."""
         last = self._last
         may_have_pushed = last is not None and last.flow is Flow.CALL and self._arch.convention.link is None
         if last is None or may_have_pushed or self._end <= last.address:
