@@ -7,7 +7,7 @@ import pytest
 
 from specsym.binary.loading import load
 from specsym.core.findings import Status
-from specsym.core.settings import Geometry, Model, Variant
+from specsym.core.settings import Geometry, Granularity, Model, Variant
 from specsym.core.stops import Cause, Stop
 from specsym.core.witness import (
     Bytes,
@@ -94,12 +94,14 @@ def changed(witness, first, second):
     return replace(witness, runs=(replace(witness.runs[0], **first), replace(witness.runs[1], **second)))
 
 
-def test_a_secret_index_leaks_only_across_lines(program, check):
+def test_a_secret_index_leaks_at_the_models_granularity(program, check):
     result = check(program, program.witness("seq"))
     [probe] = program.image.addresses("probe")
     assert (result.observed, result.accessed) == (PROBES, (probe, probe + 0x40))
     assert not check(program, program.witness("seq", secrets=(1, 1))).confirmed
-    assert not check(program, program.witness("seq"), Model(cache=Geometry(line=4096))).confirmed
+    pages = Model(cache=Geometry(line=4096))
+    assert check(program, program.witness("seq"), pages).confirmed
+    assert not check(program, program.witness("seq"), replace(pages, granularity=Granularity.LINE)).confirmed
 
 
 @pytest.mark.parametrize(
