@@ -1,12 +1,14 @@
 """AVX-512 and x87: against the processor, and in verdicts."""
 
 import random
+import subprocess
 from dataclasses import replace
 
 import pytest
 
 import specsym
 from specsym.arch import by_name
+from specsym.arch.x86 import long_double
 from tests.arch import encodings, oracles
 from tests.arch.differential import Checker, MismatchError, Outcome
 from tests.arch.test_contract import check_well_formed
@@ -19,6 +21,17 @@ _Alignas(64) unsigned char lines[256 * 64];
 int scaled(int secret) { return lines[((int)(secret * 1.5L) & 255) * 64]; }
 int within_a_line(int secret) { return lines[(int)(secret * 1.5L) & 63]; }
 int compared(int secret) { if (secret * 0.5L > 7.25L) __asm__ volatile("nop"); return 0; }
+"""
+ROOTS = r"""
+#include <stdio.h>
+int main(void) {
+    struct { unsigned long long significand; unsigned short exponent; } x;
+    unsigned short control;
+    while (scanf("%hx %llx %hx", &x.exponent, &x.significand, &control) == 3) {
+        __asm__ volatile("fldcw %1; fldt %0; fsqrt; fstpt %0" : "+m"(x) : "m"(control));
+        printf("%x%016llx\n", x.exponent, x.significand);
+    }
+}
 """
 VECTORS = """
     .intel_syntax noprefix
@@ -84,9 +97,21 @@ def test_any_bytes_lift_to_something_well_formed(name):
 @pytest.mark.parametrize("flags", ["-m64", "-m32"])
 def test_x87_carries_secrets(tmp_path, flags):
     path = gcc(tmp_path, FLOATING, "-c", "-O1", "-fno-pie", flags)
-    report = specsym.check(path, ["scaled", "within_a_line", "compared"], args="secret")
+    report = specsym.check(path, ["scaled", "within_a_line", "compared"], args="secret", granularity="line")
     verdicts = {function.name: function.verdict for function in report.functions}
     assert verdicts == {"scaled": "leak", "within_a_line": "secure", "compared": "leak"}
+
+
+def test_square_roots_agree_with_the_processor(tmp_path):
+    choose = random.Random(0)
+    exponents = (0, 1, 0x3FFE, 0x3FFF, 0x4000, 0x7FFE, 0x7FFF, 0x8000, 0xBFFF, 0xFFFF)
+    significands = (0, 1, 1 << 63, 9 << 60, (1 << 64) - 1, *(choose.getrandbits(64) for _ in range(12)))
+    controls = [0x7F | precision << 8 | rounding << 10 for precision in (0, 2, 3) for rounding in range(4)]
+    cases = [(high, low, control) for high in exponents for low in significands for control in controls]
+    given = "".join(f"{high:x} {low:x} {control:x}\n" for high, low, control in cases)
+    done = subprocess.run([gcc(tmp_path, ROOTS)], input=given, capture_output=True, text=True, check=True)
+    ours = [long_double.square_root(high << 64 | low, control) for high, low, control in cases]
+    assert ours == [int(line, 16) for line in done.stdout.split()]
 
 
 def test_an_unknown_function_may_return_any_long_double(tmp_path):
