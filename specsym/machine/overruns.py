@@ -53,24 +53,26 @@ class Overruns:
         """None if it is certainly in bounds."""
         access, self._span = Stray(address, where, site.size), site.span or max(self._span, site.size)
         meanings = [self._bounds.meant(state, site.address, anchor) for anchor in sorted(where.anchors)]
-        ways, doubt = [], None
+        ways, doubt, anywhere = [], None, _ALWAYS if where.fixed else []
         for anchor, regions in zip(sorted(where.anchors), meanings, strict=True):
             within = [way for region in regions for way in self._in(state, site, access, anchor, region)]
-            ways.append(within if regions else self._anywhere(access))
+            ways.append(within if regions else anywhere)
             if where.fixed and regions and not any(region.sized for region in regions):
                 doubt = Doubt(f"the object at {self._bounds.describe(anchor)}", "build with symbols")
         if where.foreign:
             behind, access, doubt = self._behind_pointer(state, site, access)
             ways.append(behind)
         elif not ways:
-            ways.append(self._anywhere(access))
+            ways.append(anywhere)
         if all([] in each for each in ways):
             return None
         regions = [region for each in meanings for region in each] if all(meanings) else []
         if len(regions) == 1 and not where.foreign and not where.fixed and shows_size(address, regions[0]):
             fits = not self._limit(access, regions[0].start, regions[0].size)
             access = access._replace(offset=self._values.offset(address, -regions[0].start) if fits else None)
-        if isinstance(address, Term) and not access.only_if_steered:
+        if not (where.foreign or regions) and self._is_unindexed(access):
+            access = access._replace(only_if_steered=True)
+        elif isinstance(address, Term) and not access.only_if_steered:
             is_sized = not where.foreign and all(region.sized for region in regions)
             indices = self._indices(state, site, address)
             clamped = bool(indices) and all(is_clamped(each, to_variable=is_sized) for each in indices)
@@ -188,15 +190,12 @@ class Overruns:
                 limits.append(Limit(offset.value(self._values), size))
         return limits
 
-    def _anywhere(self, access: Stray) -> Ways:
-        """The object is not known. The screen may only have lost track of it."""
-        address = access.address
-        if access.where.fixed:
-            return _ALWAYS
-        if not self._values.exact or not isinstance(address, Term):
-            return []
-        varies = any(term.shape.inputs and not term.shape.anchors for term in sum_of(address).factors)
-        return [] if varies else _ALWAYS
+    def _is_unindexed(self, access: Stray) -> bool:
+        """For an address whose object is not known. The screen may only have lost track of it."""
+        if not self._values.exact or not isinstance(access.address, Term):
+            return False
+        varying = [term for term in sum_of(access.address).factors if term.shape.inputs]
+        return len(varying) < 2 and all(term.shape.anchors for term in varying)
 
     def _indices(self, state: State, site: Site, address: Term) -> list[Term]:
         total = sum_of(address)
@@ -207,6 +206,8 @@ class Overruns:
         total = sum_of(access.address) if isinstance(access.address, Term) else None
         pointer = total and self._types.pointer_in(state, site.address, total)
         if total is None or pointer is None:
+            return [], access, None
+        if self._may_be_planted(state, pointer):
             return [], access, None
         offset = total.without(pointer)
         distance = offset.value(self._values)
@@ -225,6 +226,13 @@ class Overruns:
         what = f"what {pointee.name} points to"
         declare = f"declare {pointee.argument} with --args" if pointee.argument else "set it up with --setup"
         return [limits], access, Doubt(what, declare, pointee.is_certain and not pointee.type)
+
+    def _may_be_planted(self, state: State, pointer: Term) -> bool:
+        """Whether a stray store of this window may have put the attacker's word in a pointer's place."""
+        if not pointer.made_by("select") or not pointer.shape.anchors:
+            return False
+        planted = [store.value for store in state.written if isinstance(store.address, Term)]
+        return not self._values.exact or any(choice in planted for choice in _choices(pointer))
 
     def _least_size(self, state: State, site: Site, pointer: Term) -> int:
         """What its type or this path shows. A pointer with no type leads to one thing of any size."""

@@ -67,7 +67,7 @@ def c_cases():
                 if only not in ("", machine):
                     continue
                 build = Build(row["source"], machine, (f"-{level}", *FORMS[row["form"]]))
-                yield Case(build, row["function"], "", row["verdict"], row["why"])
+                yield Case(build, row["function"], row["options"], row["verdict"], row["why"])
 
 
 def all_cases():

@@ -188,6 +188,17 @@ void callers_local_array(uint8_t i) {
     FENCE();
 }
 
+/* The stray store replaces the pointer, which the window then follows. */
+struct { size_t counts[4]; const uint8_t *volatile current; } statistics;
+
+//: leak pht
+void plants_a_pointer(uint8_t i, size_t count) {
+    statistics.current = table;
+    FENCE();
+    i &= 7;
+    if (i < 4) { HIDE(i); ((volatile size_t *)&statistics)[i] = count; TRANSMIT(*statistics.current); }
+}
+
 /* A literal has no size, but the program reads all of it. */
 
 //: secure
