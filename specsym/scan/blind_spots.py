@@ -31,8 +31,6 @@ class BlindSpots:
         block = self._record.program.block_at(match.access)
         if match.lacks_size:
             return "the read or store stays in its object, which may hold a shorter array; build with -g"
-        if match.through_pointer_call:
-            return "its window has a call through a pointer, whose target a check may not know"
         if match.through_memory:
             return "what it reads is passed on through pointers that a check takes to be distinct"
         if not match.transmits and block and block.last.address == match.access and block.exit is Exit.CALL:

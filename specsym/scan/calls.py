@@ -21,6 +21,7 @@ _SET_JUMP: Final = re.compile(r"_{0,2}(sig)?setjmp")
 _LONG_JUMP: Final = re.compile(r"_{0,2}(sig)?longjmp(_chk)?")
 _THREAD_LOCAL: Final = ("__tls_get_addr", "___tls_get_addr", TLS_DESCRIPTOR)
 _RAISE: Final = "_Unwind_RaiseException"
+_THROW: Final = re.compile(rf"{_RAISE}|__cxa_throw|_ZSt\d+__throw_\w+")
 
 
 class Calls:
@@ -72,11 +73,12 @@ class Calls:
     def commit(self) -> None:
         self._call.commit(self._sources.dispatcher)
 
-    def enter_landing_pad(self) -> None:
-        """The unwinder hands it what was thrown, and which handler matches."""
+    def enter_landing_pad(self) -> int:
+        """The unwinder hands it what was thrown. Gives the inputs that decide whether anything is."""
         call = self._call
         thrown = call.read("thrown", call.shared(_RAISE), self._arch.word)
         call.leave(call.mixed([thrown, call.shared("exception")]))
+        return thrown.inputs
 
     def _outside(self, block: Block, name: str) -> None:
         call, frame, word = self._call, self._frame, self._arch.word
@@ -88,8 +90,9 @@ class Calls:
         elif _LONG_JUMP.fullmatch(name):
             call.fill("jump", call.shared("longjmp"), word, frame.handed_on(call.argument(1), frame.reached))
         else:
-            if name == _RAISE:
-                call.fill("thrown", call.shared(_RAISE), word, frame.escape(call.argument(0)))
+            if _THROW.fullmatch(name):
+                thrown = call.argument(0) if name == _RAISE else self._domain.any_word
+                call.fill("thrown", call.shared(_RAISE), word, frame.handed_on(thrown, frame.reached))
             self._library.call(block, name)
             frame.changed.update(self._record.passing.returned)
 

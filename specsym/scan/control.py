@@ -94,7 +94,9 @@ class ControlFlow:
         return dominators
 
     def _forks(self, address: int) -> bool:
-        return self._blocks[address].exit in (Exit.BRANCH, Exit.TABLE) and len(self.successors[address]) > 1
+        block = self._blocks[address]
+        decides = block.exit in (Exit.BRANCH, Exit.TABLE, Exit.POINTER_JUMP) or block.landing_pad is not None
+        return decides and len(self.successors[address]) > 1
 
     @cached_property
     def governors(self) -> dict[int, list[int]]:

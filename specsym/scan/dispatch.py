@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from specsym.core.findings import Channel
 from specsym.scan.domain import UNBOUNDED, Pointer
 from specsym.scan.graph import Node, Role, Trust
 from specsym.scan.passing import FURTHER
@@ -90,7 +91,9 @@ class Dispatcher:
         record.graph.connect(unknown, call.further_results)
         if call.site in self._leaving or call.site not in self._wild:
             for location in call.arguments.keys() & record.passing.arguments[:6]:
-                memory.access(Pointer(call.arguments[location]), UNBOUNDED, unknown, writes=True)
+                node = call.arguments[location]
+                memory.access(Pointer(node), UNBOUNDED, unknown, writes=True)
+                record.transmits.setdefault(node, []).append((call.site, Channel.BRANCH))
 
     def _link(self, call: IndirectCall, function: int) -> None:
         record, result = self._record, self._record.image.arch.convention.result

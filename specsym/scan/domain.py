@@ -171,7 +171,9 @@ class ScanDomain(Domain):
     def _difference(self, a: Shape, b: Shape) -> int:
         if b.fixed:
             return 0 if b.foreign else self.moved(a.foreign, -signed(b.low, b.bits), 0)
-        return self.moved(a.foreign, 0, UNBOUNDED)
+        if b.high < UNBOUNDED:
+            return self.moved(a.foreign, -b.high, b.high - b.low)
+        return self.moved(a.foreign, -UNBOUNDED, UNBOUNDED)
 
     def _indexed(self, base: Shape, index: Shape) -> int:
         if index.fixed:

@@ -105,7 +105,7 @@ class FunctionRun:
 
     def _arrive(self, origin: Block, address: int, backward: bool) -> bool:
         """Whether the block has to run again."""
-        arrival = self._unwound() if address == origin.landing_pad else self._frame.state
+        arrival = self._unwound(origin) if address == origin.landing_pad else self._frame.state
         new = arrival, self._frame.lowest_escaped
         if address not in self._flow.loop_heads:
             self._edges[origin.address, address] = new
@@ -117,10 +117,10 @@ class FunctionRun:
         self._heads[address], grew = self._merged(self._heads[address], new, choice, widens=True)
         return self._choices.label(self._heads[address][0], address, backward) or grew
 
-    def _unwound(self) -> State:
+    def _unwound(self, call: Block) -> State:
         returned = self._frame.state
         self._frame.state = returned.copy()
-        self._calls.enter_landing_pad()
+        self._choices.tested[call.address] = self._calls.enter_landing_pad()
         unwound, self._frame.state = self._frame.state, returned
         return unwound
 

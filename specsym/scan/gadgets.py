@@ -37,10 +37,6 @@ class Match:
     lacks_size: bool
     through_memory: bool
 
-    @property
-    def through_pointer_call(self) -> bool:
-        return any(edge.by_pointer for edge in self.edges) or any(each.by_pointer for each in self.transmits)
-
 
 class Gadgets:
     def __init__(self, record: Record, window: int, most_edges: int, transmit_effort: int) -> None:
@@ -147,7 +143,7 @@ class Gadgets:
             edges = [edge for edge in edges if edge.distance + soonest <= self._window]
         onward = transmits[0].distance if transmits else 0
         likely = [check] if check else []
-        likely += (edge for edge in edges if edge.branch in self._branches and not edge.by_pointer)
+        likely += (edge for edge in edges if edge.branch in self._branches)
         first = next((edge for edge in likely if edge.distance + onward <= self._window), edges[0])
         rank = (
             kind is not GadgetKind.READ,

@@ -116,18 +116,27 @@ class PointsTo:
             target, offset, span = self.wild, 0, 0
         old = known.get(target)
         if old is not None:
-            if old == (offset, span) or (old[1] >= UNBOUNDED and old[0] <= max(offset, 0)):
+            if old == (offset, span) or (old[1] >= UNBOUNDED and old[0] <= max(offset, -1)):
                 return
-            offset, span = max(min(offset, old[0]), 0), UNBOUNDED
+            offset, span = max(min(offset, old[0]), -1), UNBOUNDED
         known[target] = offset, span
         self._pending.append((node, target))
 
     def move(self, pointer: Pointer, user: Node) -> None:
         """The user may hold that pointer."""
-        root, offset, span = pointer
+        root, offset, span = self._rebased(pointer)
         self.moves.setdefault(root, []).append((user, offset, span))
         for target, reach in list(self.targets.get(root, {}).items()):
             self.point(user, target, reach[0] + offset, min(reach[1] + span, UNBOUNDED))
+
+    def _rebased(self, pointer: Pointer) -> Pointer:
+        """Where globals share an anchor, as they do the GOT on i386, the displacement picks the object."""
+        root, offset, span = pointer
+        anchor = self.addresses.get(root) if offset and self._image.arch.shares_anchors else None
+        if anchor is None or (offset < 0 and not self._image.is_linkage(anchor)):
+            return pointer
+        own = self.global_root(anchor + offset)
+        return pointer if own is None else Pointer(own, 0, span)
 
     def link(self, maker: Node, user: Node) -> None:
         if (maker, user) not in self._linked:
@@ -143,27 +152,41 @@ class PointsTo:
 
     def access(self, pointer: Pointer, size: int, node: Node, *, writes: bool) -> None:
         """The node is written to, or read from, `size` bytes there."""
+        pointer = self._rebased(pointer)
 
         def reached(target: Object, offset: int, span: int) -> None:
-            if target is not self.constant:
-                offset, length = offset + pointer.offset, span + pointer.span + size
-                if length <= (_WIDEST_WILD_FIELD if target is self.wild else UNBOUNDED - 1):
-                    start, end = target.base + offset, target.base + offset + length
-                else:
-                    start = target.base + _rounded(offset, 1 if target is self.wild else 4)
-                    end = self.end_of(target.area, start)
-                    self._run_on(target.area, start, end, node, writes)
-                self.access_range(target.area, start, end, node, writes=writes)
-                if target is self.wild and not writes:
-                    self.access_range(self._wild_loads, start, end, node, writes=False)
+            if target is self.constant:
+                return
+            offset, length = offset + pointer.offset, span + pointer.span + size
+            if length <= (_WIDEST_WILD_FIELD if target is self.wild else UNBOUNDED - 1):
+                start, end = target.base + offset, target.base + offset + length
+            elif target is self.wild:
+                start = _rounded(max(offset, 0), 1)
+                end = self.end_of(target.area, start)
+            else:
+                start, end = self._stretch(target, offset)
+                self._run_on(target.area, end, node, writes)
+            self.access_range(target.area, start, end, node, writes=writes)
+            if target is self.wild and not writes:
+                self.access_range(self._wild_loads, start, end, node, writes=False)
 
         self.watch(pointer.root, reached)
 
-    def _run_on(self, area: Area, start: int, end: int, node: Node, writes: bool) -> None:
+    def _stretch(self, target: Object, offset: int) -> tuple[int, int]:
+        """What an access of unknown length may touch. A negative offset is of a pointer that moves down."""
+        area, base = target
+        inner = base + max(offset, 0)
+        symbol = self._image.object_at(inner - (offset < 0)) if area is self.globals else None
+        start = base + _rounded(offset, 4) if offset >= 0 else base - _LONGEST_RECORD
+        if symbol:
+            start = symbol.address if offset < 0 else max(start, symbol.address)
+        return start, self.end_of(area, inner)
+
+    def _run_on(self, area: Area, end: int, node: Node, writes: bool) -> None:
         """The next address that the code names may be a field of the same object: a doubtful alias."""
         if area is not self.globals:
             limit = area.top
-        elif self._image.object_at(start) is None and (around := self._image.surroundings(start)):
+        elif self._image.object_at(end - 1) is None and (around := self._image.surroundings(end - 1)):
             limit = around[1]
         else:
             return

@@ -182,10 +182,10 @@ class Sources:
     def _start_up(self, entry: int) -> None:
         """With no C library, the command line lies on the stack."""
         record = self._record
-        text = record.new_object(record.graph.source(Trust.INPUT, "argv", entry))
-        for location, parameter in record.parameters[entry].items():
-            if location >= ON_STACK or location == FURTHER:
-                record.memory.link(text, parameter)
+        if stacked := [at for at in record.summaries[entry].parameters if at >= ON_STACK or at == FURTHER]:
+            text = record.new_object(record.graph.source(Trust.INPUT, "argv", entry))
+            for location in stacked:
+                record.memory.link(text, record.parameter(entry, location))
 
     def _arguments(self, function: int, trust: Trust) -> None:
         record, convention = self._record, self._image.arch.convention

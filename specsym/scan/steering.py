@@ -87,12 +87,13 @@ class Steering:
         }
         pending = list(found)
         while pending:
-            for user, _, span in memory.moves.get(pending.pop(), ()):
+            node = pending.pop()
+            is_raw = any(graph.roles[maker] is Role.SOURCE for maker in graph.makers[node])
+            for user, _, span in memory.moves.get(node, ()):
                 # Where fields or objects could not be told apart, numbers and pointers mix all the time.
                 targets, role = memory.targets.get(user, {}), graph.roles[user]
-                is_mixed = memory.wild in targets or (
-                    role in _SHARED and (role is not Role.BUFFER or targets)
-                )
+                is_read_in = role is Role.BUFFER and is_raw and not targets
+                is_mixed = memory.wild in targets or (role in _SHARED and not is_read_in)
                 if not (span or is_mixed or user in found):
                     found.add(user)
                     pending.append(user)

@@ -46,6 +46,7 @@ class Trace:
         self.ordered = True
         """Whether its blocks run only in the order of their edges. After `setjmp` they need not."""
         self._line = line
+        self._compared: set[Node] = set()
         self._nodes: dict[Key, Node] = {}
         self._flows: dict[tuple[Key, Node], Shape] = {}
         self._reads: dict[Key, _Transfer] = {}
@@ -118,6 +119,10 @@ class Trace:
             memory.access_range(self.frame, address, address + size, node, writes=False, direct=True)
             record.resumed.update(() if self.ordered else (node,))
 
+        self._note_reloads()
+        self._compared = {
+            record.reloads.get(p.root, p.root) for p in domain.pointers(domain.ordered) if p[1:] == (0, 0)
+        }
         inputs = foreign = 0
         for (_, node), shape in self._flows.items():
             self.connect(shape, node)
@@ -132,7 +137,6 @@ class Trace:
                 record.transmits.setdefault(node, []).append((site, channel))
         for site, tested in self.branches.items():
             record.branches[site] = [*record.branches.get(site, ()), *domain.nodes(tested)]
-        self._note_reloads()
         self._note_landmarks()
         self.dereferenced = {pointer.root for pointer in domain.pointers(foreign)}
         return {*domain.nodes(inputs), *self.dereferenced, *self._lay_out_arguments(domain.pointers(foreign))}
@@ -180,7 +184,9 @@ class Trace:
         if inputs or checks:
             if not writes:
                 record.graph.select(inputs, node)
-            compared = bool(address.foreign & domain.ordered)
+            # A pointer may be loaded once for its comparison, and again for its use.
+            reloaded = (record.reloads.get(root, root) for root, offset, _ in pointers if not offset)
+            compared = bool(address.foreign & domain.ordered) or not self._compared.isdisjoint(reloaded)
             size = 1 if size >= UNBOUNDED else size
             value, unmasked = None if writes else node, domain.unmasked(address.inputs)
             record.accesses.append(Access(site, value, inputs, unmasked, pointers, size, compared, checks))

@@ -19,7 +19,6 @@ class Transmit(NamedTuple):
     address: int
     channel: Channel
     outermost: int
-    by_pointer: bool
 
 
 class TransmitSearch:
@@ -54,7 +53,7 @@ class TransmitSearch:
                 at_once = site == self._read and (channel is Channel.BRANCH or self._is_call)
                 reached = Reached(0, self._block.function) if at_once else self._distance(site)
                 if reached and made_at <= reached.distance <= limit:
-                    found.add(Transmit(reached.distance, site, channel, *reached[1:]))
+                    found.add(Transmit(reached.distance, site, channel, reached.outermost))
                     self.through_memory |= aliased
             for user in graph.users[node]:
                 if len(seen) > self._effort:

@@ -11,22 +11,18 @@ from specsym.scan.record import Record
 _CALLS: Final = (Exit.CALL, Exit.INDIRECT_CALL)
 _NEVER: Final = 1 << 30
 _MOST_TAIL_CALLS: Final = 3
-
 _ANY: Final = -1
-"""Stands for the functions that a call may reach when its targets are not known."""
 _ANY_RETURN: Final = -2
+"""These stand for the entries, and the returns, of whatever a call with unknown targets may reach."""
 
-type _Step = tuple[int, int, bool, int, bool]
-"""(distance, block, whether it is inside a call that the path makes, the outermost function so far,
-whether the path has a call through a pointer)"""
+type _Step = tuple[int, int, bool, int]
+"""(distance, block, whether it is inside a call that the path makes, the outermost function so far)"""
 
 
 class Reached(NamedTuple):
     distance: int
     outermost: int
     """The function whose one call holds the whole path."""
-    by_pointer: bool = False
-    """Whether the path enters or leaves a function that is called through a pointer."""
 
 
 class Edge(NamedTuple):
@@ -37,7 +33,6 @@ class Edge(NamedTuple):
     branch: int
     successor: int
     outermost: int
-    by_pointer: bool
 
 
 class Windows:
@@ -64,7 +59,7 @@ class Windows:
             for successor in block.successors:
                 self._predecessors[successor].append(block)
         self._open_calls = record.open_calls
-        self._pointed_to = record.program.pointed_to & record.summaries.keys() - record.mains
+        self._pointed_to = (record.program.pointed_to & record.summaries.keys()) - record.mains
         for function in record.program.functions.values():
             self._exits[function.address] = [blocks[at] for at in function.blocks if self._leaves(blocks[at])]
         self._shortest: dict[int, int] = {}
@@ -119,41 +114,38 @@ class Windows:
         `starts` has the instructions that must fit in the window from each block's start on. A callee is
         searched once, and `sharers` receives the outermost function of each later path into it.
         """
-        queue = sorted((needed, at, False, self._blocks[at].function, False) for at, needed in starts.items())
+        queue = sorted((needed, at, False, self._blocks[at].function) for at, needed in starts.items())
         seen: set[tuple[int, bool]] = set()
         while queue:
-            distance, address, within, outermost, by_pointer = heapq.heappop(queue)
+            distance, address, within, outermost = heapq.heappop(queue)
             if (address, within) in seen or (address, False) in seen:
                 if within:
                     sharers.add(outermost)
                 continue
             seen.add((address, within))
             if address in self._pointed_to and not within:
-                heapq.heappush(queue, (distance, _ANY, False, outermost, True))
-            for block, between, now_within, now_outermost, call in self._before(address, within, outermost):
+                heapq.heappush(queue, (distance, _ANY, False, outermost))
+            for block, between, now_within, now_outermost in self._before(address, within, outermost):
                 if (total := distance + between) > self._window:
                     continue
-                indirect = by_pointer or (call is not None and call.callee is None)
                 if not between and block.last.address in branches:
-                    yield Edge(total, block.last.address, address, now_outermost, indirect)
+                    yield Edge(total, block.last.address, address, now_outermost)
                 if block.address not in self._barriers:
-                    step = total + len(block.instructions), block.address, now_within, now_outermost, indirect
+                    step = total + len(block.instructions), block.address, now_within, now_outermost
                     heapq.heappush(queue, step)
 
-    def _before(
-        self, address: int, within: bool, outermost: int
-    ) -> Iterator[tuple[Block, int, bool, int, Block | None]]:
-        """The blocks that may end before this one starts, the instructions between, and any call crossed."""
+    def _before(self, address: int, within: bool, outermost: int) -> Iterator[tuple[Block, int, bool, int]]:
+        """The blocks that may end before this one starts, with the instructions that run between."""
         for block in self._predecessors.get(address, ()):
             if block.exit in _CALLS:
-                yield block, self._inside(block), within, outermost, None
+                yield block, self._inside(block), within, outermost
                 for last, between in self._ways_out(block, 0):
-                    yield last, between, True, outermost, block
+                    yield last, between, True, outermost
             else:
-                yield block, 0, within, outermost, None
+                yield block, 0, within, outermost
         if not within:
             for block in self._callers.get(address, ()):
-                yield block, 0, False, block.function, block
+                yield block, 0, False, block.function
 
     def _ways_out(self, call: Block, depth: int) -> Iterator[tuple[Block, int]]:
         for callee in self._callees.get(call.address, ()):
@@ -164,49 +156,44 @@ class Windows:
 
     def blocks_after(self, start: Block, sharers: set[int]) -> Iterator[tuple[int, Reached]]:
         """The blocks that may start within a window of this one's end, nearest first."""
-        queue = sorted(self._after(start, 0, False, start.function, False))
+        queue = sorted(self._after(start, 0, False, start.function))
         seen: set[tuple[int, bool]] = set()
         while queue and queue[0][0] < self._window:
-            distance, address, within, outermost, by_pointer = heapq.heappop(queue)
+            distance, address, within, outermost = heapq.heappop(queue)
             if (address, within) in seen or (address, False) in seen:
                 if within:
                     sharers.add(outermost)
                 continue
-            steps: Iterable[_Step] = ()
-            if address == _ANY and within:
-                steps = ((distance, callee, True, outermost, True) for callee in self._pointed_to)
-            elif address == _ANY_RETURN:
-                steps = self._return_sites(_ANY, distance, 0, True)
-            elif block := self._blocks.get(address):
-                yield address, Reached(distance, outermost, by_pointer)
-                if address not in self._barriers:
-                    steps = self._after(
-                        block, distance + len(block.instructions), within, outermost, by_pointer
-                    )
             seen.add((address, within))
+            steps: Iterable[_Step] = ()
+            if address == _ANY:
+                steps = ((distance, callee, True, outermost) for callee in self._pointed_to)
+            elif address == _ANY_RETURN:
+                steps = self._return_sites(_ANY, distance, 0)
+            elif block := self._blocks.get(address):
+                yield address, Reached(distance, outermost)
+                if address not in self._barriers:
+                    steps = self._after(block, distance + len(block.instructions), within, outermost)
             for step in steps:
                 heapq.heappush(queue, step)
 
-    def _after(
-        self, block: Block, distance: int, within: bool, outermost: int, by_pointer: bool
-    ) -> Iterator[_Step]:
+    def _after(self, block: Block, distance: int, within: bool, outermost: int) -> Iterator[_Step]:
         for callee in self._callees.get(block.address, ()):
-            yield distance, callee, True, outermost, by_pointer or block.callee is None
+            yield distance, callee, True, outermost
         if block.last.address in self._open_calls:
-            yield distance, _ANY, True, outermost, True
+            yield distance, _ANY, True, outermost
         inside = self._inside(block)
         for successor in block.successors:
-            yield distance + (inside if block.exit in _CALLS else 0), successor, within, outermost, by_pointer
+            yield distance + (inside if block.exit in _CALLS else 0), successor, within, outermost
         if not within and self._leaves(block):
-            yield from self._return_sites(block.function, distance + inside, 0, by_pointer)
+            yield from self._return_sites(block.function, distance + inside, 0)
 
-    def _return_sites(self, function: int, distance: int, depth: int, by_pointer: bool) -> Iterator[_Step]:
+    def _return_sites(self, function: int, distance: int, depth: int) -> Iterator[_Step]:
         if function in self._pointed_to:
-            yield distance, _ANY_RETURN, False, function, True
+            yield distance, _ANY_RETURN, False, function
         for call in self._callers.get(function, ()):
-            indirect = by_pointer or call.callee is None
             if call.exit in _CALLS:
                 for site in call.successors:
-                    yield distance, site, False, call.function, indirect
+                    yield distance, site, False, call.function
             elif depth < _MOST_TAIL_CALLS:
-                yield from self._return_sites(call.function, distance, depth + 1, indirect)
+                yield from self._return_sites(call.function, distance, depth + 1)
