@@ -79,7 +79,7 @@ class Writer:
             lines += self.function(name, self.block(self.pick((1, 2)), depth=1))
         lines += self.function(HANDLERS[1], self.trusting())
         lines += self.function("configure", self.configure())
-        library = [".text", f"{IMPORT}:", *self.asm.hand_over_arguments(), self.asm.leave]
+        library = [".text", f"{IMPORT}:", self.asm.barrier, *self.asm.hand_over_arguments(), self.asm.leave]
         # Bypasses nest, so their cost grows fastest with the window.
         window = self.chance.randint(6, 18 if "stl" in self.variants else 24)
         if self.machine == "aarch64":
@@ -136,11 +136,11 @@ class Writer:
             *(".balign 64", *define("limit", 4, f".long {BOUND}")),
             *define("mode", 4, ".long 0"),
             *define("hook", word, f"{self.asm.pointer} {HANDLERS[0]}"),
-            *define("request", 6 * word, f"{self.asm.pointer} {request}"),
             *(
                 ".section .rodata",
                 ".balign 8",
                 *define("handlers", 2 * word, pointers),
+                *define("request", 6 * word, f"{self.asm.pointer} {request}"),
             ),
             *(".bss", ".balign 64", *define("probe", 0x4100, ".zero 0x4100")),
         ]

@@ -269,14 +269,14 @@ static APART void build(uint8_t spread) {
 }
 
 /* Only one entry of a table made at run time differs, and a secret picks it. */
-//: leak seq secret=key variant=seq sites=1
+//: leak seq secret=key variant=seq sites=1 granularity=line
 void look_up_in_a_table_made_at_run_time(void) {
     build(9);
     TRANSMIT(*(volatile uint8_t *)&built[key[0] & 31]);
 }
 
 /* The entries that the secret can pick are all alike. */
-//: secure secret=key variant=seq
+//: secure secret=key variant=seq granularity=line
 void look_up_among_equal_entries(void) {
     build(9);
     TRANSMIT(*(volatile uint8_t *)&built[key[0] & 15]);

@@ -241,9 +241,10 @@ function entry_of_a_one_line_table
 	mov al, [rdi + rsi]
 	transmit; done
 
-// Its alignment is the attacker's.
-//: leak seq args=public,secret
-//: secure args=public[64],secret
+// Its alignment is the caller's, declared or not.
+//: leak seq args=public,secret granularity=line
+//: leak seq args=public[64],secret granularity=line
+//: secure args=public[64],secret observe_at=exit
 function within_a_line_if_aligned
 	and esi, 63
 	mov al, [rdi + rsi]

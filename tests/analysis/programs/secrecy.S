@@ -76,35 +76,36 @@ function one_field
 	shr rax, 16
 	transmit; done
 
-//: secure args=secret
-//: leak seq args=secret cache=64x8x32
+//: leak seq args=secret
+//: secure args=secret granularity=line
+//: leak seq args=secret granularity=line cache=64x8x32
 function within_a_line
 	and edi, 63
 	read rdi, probe
 	done
 
-//: leak seq args=secret
+//: leak seq args=secret granularity=line
 function carried_into_the_next_line
 	and edi, 63
 	read rdi, probe+1
 	done
 
 // The first byte stays in one line, and the last may not.
-//: leak seq args=secret
+//: leak seq args=secret granularity=line
 function tail_crosses_a_line
 	and edi, 63
 	lea r11, [rip + probe]
 	mov ax, [r11 + rdi]
 	done
 
-//: leak seq args=secret
+//: leak seq args=secret granularity=line
 function vector_tail_crosses_a_line
 	and edi, 48
 	lea r11, [rip + probe]
 	vmovdqu ymm0, [r11 + rdi]
 	done
 
-//: secure args=secret
+//: secure args=secret granularity=line
 function vector_within_a_line
 	and edi, 32
 	lea r11, [rip + probe]
@@ -112,14 +113,14 @@ function vector_within_a_line
 	done
 
 // Every entry is the same.
-//: secure args=secret
-//: leak seq args=secret globals=unknown
+//: secure args=secret granularity=line globals=initial
+//: leak seq args=secret granularity=line globals=unknown
 function entry_of_a_constant_table
 	and edi, 15
 	read; transmit; done
 
 // The store stays within a line, but where it went shows in what is read back.
-//: leak seq args=secret
+//: leak seq args=secret granularity=line
 function secret_store_address
 	and edi, 15
 	lea r10, [rip + scratch]
@@ -127,7 +128,7 @@ function secret_store_address
 	mov al, [r10 + 5]
 	transmit; done
 
-//: secure args=secret
+//: secure args=secret granularity=line
 function secret_store_address_elsewhere
 	and edi, 15
 	lea r10, [rip + scratch]
@@ -444,7 +445,7 @@ function branch_to_the_next_instruction
 	jz 9f
 	done
 
-//: secure args=secret
+//: secure args=secret granularity=line globals=initial
 function jump_table_with_one_target
 	and edi, 1
 	lea rcx, [rip + one_target]
