@@ -11,6 +11,7 @@ from specsym.scan.domain import UNBOUNDED
 from specsym.scan.graph import Trust
 from specsym.scan.modelled import ModelledCall
 from specsym.scan.sources import Sources
+from specsym.summaries import HARNESS_CALLS
 from specsym.summaries.models import look_up, system_call
 from specsym.summaries.models.notation import Trait
 
@@ -41,6 +42,9 @@ class LibraryCalls:
         call, known = self._call, look_up(name)
         if name == "__libc_start_main":
             self._sources.add_main(call.argument(0))
+        if name == "__libc_start_main" or (known is None and name in HARNESS_CALLS):
+            call.leave(self._domain.anything(self._arch.bits))
+            return
         if known is None:
             count = max(len(self._arch.convention.arguments), _UNKNOWN_ARGUMENTS)
             call.leave(self._unknown(f"{name}()", list(map(call.argument, range(count)))))

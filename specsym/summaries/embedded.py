@@ -18,7 +18,7 @@ _RUST: Final = ("_R", "_ZN4core", "_ZN3std", "_ZN5alloc")
 _IMPLEMENTATION: Final = re.compile(r"__cxa_|_Unwind_|_ZSt\d+__throw_|_ZSt9terminatev|__stack_chk_fail")
 """The ABI gives these their meaning."""
 _RESERVED: Final = re.compile(r"_(?![ZR]|start$)")
-_KEEP_BODY: Final = frozenset({"__errno_location", "__h_errno_location", _START})
+_KEEP_BODY: Final = frozenset({"__h_errno_location", _START})
 """The library's other functions must agree with these."""
 _members: WeakKeyDictionary[Image, frozenset[int]] = WeakKeyDictionary()
 
@@ -32,17 +32,26 @@ def library_name(image: Image, address: int) -> str | None:
     if name.startswith(_RUST):
         known = look_up(name)
         return name if known and known.model.result is Result.NEVER else None
-    if not image.embeds_libc or name in _KEEP_BODY or look_up(name) is None:
+    if not (image.embeds_libc or _IMPLEMENTATION.match(name)) or name in _KEEP_BODY or look_up(name) is None:
         return None
-    if image not in _members:
-        _members[image] = frozenset(symbol.address for symbol in _libc_functions(image))
     if _IMPLEMENTATION.match(name):
         return name
     # A static function is no part of the library's interface, unless its name is reserved.
     public = symbol.is_global or name.startswith("_")
-    return (
-        name if public and address in _members[image] and not _compiled_with_program(image, address) else None
-    )
+    return name if public and _is_libc(image, address) else None
+
+
+def is_own_ifunc(image: Image, resolver: int | None) -> bool:
+    """Whether that resolver is part of the target, and not of a C library that is linked in or loaded."""
+    if resolver is None or not any(module.start <= resolver < module.end for module in image.own_modules):
+        return False
+    return not (image.embeds_libc and _is_libc(image, resolver))
+
+
+def _is_libc(image: Image, address: int) -> bool:
+    if image not in _members:
+        _members[image] = frozenset(symbol.address for symbol in _libc_functions(image))
+    return address in _members[image] and not _compiled_with_program(image, address)
 
 
 def _libc_functions(image: Image) -> list[Symbol]:

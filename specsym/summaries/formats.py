@@ -44,8 +44,9 @@ def integer_size(length: str, word_size: int) -> int:
     return _FIXED_SIZES.get(length, word_size)
 
 
-def unsupported(conversion: str) -> Stop:
-    return Stop(Cause.LIMIT, f"the conversion {conversion!r} is not modelled")
+class Unsupported(Stop):
+    def __init__(self, conversion: str) -> None:
+        super().__init__(Cause.LIMIT, f"the conversion {conversion!r} is not modelled")
 
 
 def parse(text: bytes, word_size: int) -> Iterator[Literal | Conversion]:
@@ -58,7 +59,7 @@ def parse(text: bytes, word_size: int) -> Iterator[Literal | Conversion]:
             continue
         wide = (letter in "cs" and length == "l") or (letter in FLOATING and length == "L")
         if wide or not letter or letter not in "diouxXcsp" + FLOATING:
-            raise unsupported(match[0])
+            raise Unsupported(match[0])
         size = 8 if letter in FLOATING else word_size if letter in "sp" else integer_size(length, word_size)
         yield Conversion(
             letter,

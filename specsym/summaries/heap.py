@@ -1,44 +1,66 @@
-"""The allocator. It never runs out, never reuses memory, and aligns every object to a page or more."""
+"""The allocator. Any request may fail, and memory is never reused."""
+
+from functools import partial
+from typing import Final
 
 from specsym.arch import operations
+from specsym.core.placement import ABI_ALIGNMENT
 from specsym.summaries.call import Call, Summary, compute, host_of
+from specsym.summaries.failure import ENOMEM, set_errno
+from specsym.summaries.modelled import may_throw
+from specsym.summaries.models.notation import expand
 from specsym.summaries.strings import smaller
 from specsym.summaries.word import Value, Word, raw
 
+_PAGE: Final = 4096
 
-def allocate(call: Call, size: Word) -> Word:
-    """Real allocators branch on the size."""
+
+def new(call: Call, size: Word, alignment: int = ABI_ALIGNMENT) -> Word:
+    """C++'s, which throws if it fails. Real allocators branch on the size."""
     call.reveal(size)
-    return call.allocate(size)
+    may_throw(call, "operator new")
+    return call.allocate(size, alignment)
 
 
-def allocate_zeroed(call: Call, size: Word) -> Word:
-    address = allocate(call, size)
-    call.fill(address, 0, size)
+def allocate(call: Call, size: Word, alignment: int = ABI_ALIGNMENT, *, zeroed: bool = False) -> Word | None:
+    """None if it fails."""
+    call.reveal(size)
+    if call.fails("the allocation fails"):
+        set_errno(call, ENOMEM)
+        return None
+    address = call.allocate(size, alignment)
+    if zeroed:
+        call.fill(address, 0, size)
     return address
+
+
+def or_null(address: Word | None) -> Value:
+    return 0 if address is None else address
 
 
 def release(call: Call) -> None:
     call.reveal(call.argument(0))
 
 
-def duplicate(call: Call, source: Word, length: Word) -> Word:
-    """A copy of the bytes, with a terminator after them."""
-    address = allocate(call, length + 1)
-    call.copy(address, source, length)
-    call.store(address + length, 1, 0)
-    return address
+def duplicate(call: Call, source: Word, length: Word, *, terminated: bool = True) -> Value:
+    address = allocate(call, length + 1 if terminated else length)
+    if address is not None:
+        call.copy(address, source, length)
+        if terminated:
+            call.store(address + length, 1, 0)
+    return or_null(address)
 
 
-def reallocate(call: Call, size: Word) -> Word:
+def reallocate(call: Call, size: Word, old_size: Word | None = None) -> Value:
     old = call.argument(0)
     release(call)
     if call.decide(old == 0):
-        return allocate(call, size)
-    kept = smaller(_usable_size(call), size)
+        return or_null(allocate(call, size))
+    kept = smaller(_usable_size(call) if old_size is None else old_size, size)
     address = allocate(call, size)
-    call.copy(address, old, kept)
-    return address
+    if address is not None:
+        call.copy(address, old, kept)
+    return or_null(address)
 
 
 def _usable_size(call: Call) -> Word:
@@ -46,50 +68,75 @@ def _usable_size(call: Call) -> Word:
     return Word(host, host.allocation_size(raw(call.argument(0), host.arch.bits)), host.arch.bits)
 
 
-def _overflows(call: Call, count: Word, size: Word) -> bool:
-    return call.decide(compute(call, operations.binary("mulhu", count.bits), count, size) != 0)
+def _alignment(call: Call, index: int | None) -> int:
+    """That of `malloc`, unless the argument is known to ask for more."""
+    if index is None:
+        return ABI_ALIGNMENT
+    asked = call.argument(index).constant or 0
+    usable = min(asked, _PAGE) if asked > ABI_ALIGNMENT and asked.bit_count() == 1 else 0
+    # Replay knows every argument, so the witness tells it what was known.
+    return host_of(call).choose_among("alignment", [usable]) or ABI_ALIGNMENT
+
+
+def _malloc(call: Call, size: int = 0, alignment: int | None = None, *, zeroed: bool = False) -> Value:
+    """Each number says which argument gives that."""
+    return or_null(allocate(call, call.argument(size), _alignment(call, alignment), zeroed=zeroed))
+
+
+def _product(call: Call, count: Word, size: Word) -> Word | None:
+    if call.decide(compute(call, operations.binary("mulhu", count.bits), count, size) != 0):
+        set_errno(call, ENOMEM)
+        return None
+    return count * size
 
 
 def _calloc(call: Call) -> Value:
-    count, size = call.argument(0), call.argument(1)
-    return 0 if _overflows(call, count, size) else allocate_zeroed(call, count * size)
+    size = _product(call, call.argument(0), call.argument(1))
+    return 0 if size is None else or_null(allocate(call, size, zeroed=True))
 
 
 def _reallocarray(call: Call) -> Value:
-    count, size = call.argument(1), call.argument(2)
-    return 0 if _overflows(call, count, size) else reallocate(call, count * size)
+    size = _product(call, call.argument(1), call.argument(2))
+    return 0 if size is None else reallocate(call, size)
 
 
 def _posix_memalign(call: Call) -> int:
-    call.store(call.argument(0), call.word_size, allocate(call, call.argument(2)))
+    address = allocate(call, call.argument(2), _alignment(call, 1))
+    if address is None:
+        return ENOMEM
+    call.store(call.argument(0), call.word_size, address)
     return 0
 
 
-def _malloc(call: Call) -> Word:
-    return allocate(call, call.argument(0))
+def _new(call: Call, alignment: int | None = None) -> Word:
+    return new(call, call.argument(0), _alignment(call, alignment))
 
 
-def _memalign(call: Call) -> Word:
-    return allocate(call, call.argument(1))
-
-
-# Mangled names: `m` and `j` are size_t on 64 and 32 bits.
-_OPTIONS = ("", "RKSt9nothrow_t", "St11align_val_t", "St11align_val_tRKSt9nothrow_t")
-_NEW = [f"_Zn{kind}{size}{option}" for kind in "wa" for size in "mj" for option in _OPTIONS]
-_DELETE = [f"_Zd{kind}Pv{size}{option}" for kind in "la" for size in ("", "m", "j") for option in _OPTIONS]
-
-SUMMARIES: dict[str, Summary] = {
-    **dict.fromkeys(("malloc", "valloc", *_NEW), _malloc),
-    **dict.fromkeys(("free", *_DELETE), release),
+_BY_PATTERN: Final[dict[str, Summary]] = {
+    "malloc": _malloc,
+    "{,p}valloc": lambda call: or_null(allocate(call, call.argument(0), _PAGE)),
     "calloc": _calloc,
     "realloc": lambda call: reallocate(call, call.argument(1)),
     "reallocarray": _reallocarray,
-    "aligned_alloc": _memalign,
-    "memalign": _memalign,
+    "{aligned_alloc,memalign}": partial(_malloc, size=1, alignment=0),
     "posix_memalign": _posix_memalign,
+    "free": release,
     "malloc_usable_size": lambda call: 0 if call.decide(call.argument(0) == 0) else _usable_size(call),
     "strdup": lambda call: duplicate(call, call.argument(0), call.string_length(call.argument(0))),
     "strndup": lambda call: duplicate(
         call, call.argument(0), call.string_length(call.argument(0), call.argument(1))
     ),
+    # `m` and `j` are size_t on 64 and 32 bits.
+    "_Zn{w,a}{m,j}": _new,
+    "_Zn{w,a}{m,j}St11align_val_t": partial(_new, alignment=1),
+    "_Zn{w,a}{m,j}RKSt9nothrow_t": _malloc,
+    "_Zn{w,a}{m,j}St11align_val_tRKSt9nothrow_t": partial(_malloc, alignment=1),
+    "_Zd{l,a}Pv{,m,j}{,St11align_val_t}{,RKSt9nothrow_t}": release,
+    "{,_RNvC~_7___rustc12_}__rust_alloc": partial(_malloc, alignment=1),
+    "{,_RNvC~_7___rustc19_}__rust_alloc_zeroed": partial(_malloc, alignment=1, zeroed=True),
+    "{,_RNvC~_7___rustc14_}__rust_realloc": lambda call: reallocate(call, call.argument(3), call.argument(1)),
+}
+
+SUMMARIES: dict[str, Summary] = {
+    name: summary for names, summary in _BY_PATTERN.items() for name in expand(names)
 }

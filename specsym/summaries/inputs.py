@@ -3,21 +3,23 @@
 Bytes are supplied one at a time, so that a witness does not depend on how a host cuts its pieces.
 """
 
-import re
 from collections.abc import Iterator
 from functools import partial
 
-from specsym.summaries import formats
+from specsym.core.placement import ABI_ALIGNMENT
+from specsym.summaries import reading
 from specsym.summaries.call import Call, Summary, host_of
-from specsym.summaries.strings import checked, known_string, smaller
-from specsym.summaries.variadic import Direct
+from specsym.summaries.failure import some_error, unless_failed
+from specsym.summaries.strings import checked, smaller
 from specsym.summaries.word import Value, Word, raw
 
-LONGEST_TEXT = 4096
-"""Bytes in a line or an environment variable, where the caller sets no limit."""
-LONGEST_FIELD = 64
-"""Characters in a `scanf` string that has no width."""
-_SCANNED = re.compile(r"%(\*?)(\d*)(hh|ll|[hlLqjzt]|)(\[\^?.[^]]*]|.?)", re.DOTALL)
+_LONGEST_BY_BYTE = 1024
+_USUAL_LINE = 4096
+_LONGEST_LINE = 1 << 20
+_LONGEST_VARIABLE = 1 << 17
+"""Linux starts no program with a longer one."""
+_WHOLE_RANDOM = 256
+"""`getrandom` gives up to so many bytes, or none."""
 
 
 def each_byte(call: Call, length: Value) -> Iterator[Word]:
@@ -37,6 +39,11 @@ def peek(call: Call, address: Word) -> Word:
 
 def receive(call: Call, name: str, buffer: Word, capacity: Value, count: Word | None = None) -> None:
     """The attacker's bytes. Past `count`, the buffer keeps what it held, which may be a secret."""
+    known = call.word(capacity).constant
+    if reading.prefers(call, f"{name} fills at once", wanted=known is None or known > _LONGEST_BY_BYTE):
+        call.reveal(capacity)
+        call.overwrite(name, buffer, capacity if count is None else count)
+        return
     for index in each_byte(call, capacity):
         byte = call.input(byte_name(name, index), 1)
         if count is not None:
@@ -44,9 +51,14 @@ def receive(call: Call, name: str, buffer: Word, capacity: Value, count: Word | 
         call.store(buffer + index, 1, byte)
 
 
-def randomise(call: Call, buffer: Word, length: Word) -> None:
+def randomise(call: Call, buffer: Word, length: Word, count: Word | None = None) -> None:
     for index in each_byte(call, length):
-        call.store(buffer + index, 1, call.secret(byte_name("random", index), 1))
+        byte = call.secret(byte_name("random", index), 1)
+        call.store(
+            buffer + index,
+            1,
+            byte if count is None else (index < count).select(byte, peek(call, buffer + index)),
+        )
 
 
 def _read(call: Call, name: str) -> Word:
@@ -55,7 +67,15 @@ def _read(call: Call, name: str) -> Word:
     failed = outcome == -1
     count = smaller(outcome, capacity)
     receive(call, name, call.argument(1), capacity, failed.select(0, count))
-    return failed.select(-1, count)
+    return unless_failed(call, failed.select(some_error(call, name), 0), count)
+
+
+def _recvfrom(call: Call, sender: int = 4) -> Word:
+    count, address, size = _read(call, "recvfrom"), call.argument(sender), call.argument(sender + 1)
+    if call.decide(address != 0):
+        call.overwrite("sender", address, call.load(size, 4))
+        call.overwrite("sender's length", size, 4)
+    return count
 
 
 def _fread(call: Call, skipped: int = 0) -> Word:
@@ -67,7 +87,7 @@ def _fread(call: Call, skipped: int = 0) -> Word:
     return count
 
 
-def _text(call: Call, name: str, buffer: Word, longest: Value, length: Word) -> None:
+def receive_text(call: Call, name: str, buffer: Word, longest: Value, length: Word) -> None:
     receive(call, name, buffer, longest, length)
     call.store(buffer + length, 1, 0)
 
@@ -80,25 +100,26 @@ def _fgets(call: Call, size_index: int = 1) -> Value:
     length = smaller(call.input("fgets()"), longest)
     if call.decide(length == 0):
         return 0
-    _text(call, "fgets", call.argument(0), longest, length)
+    receive_text(call, "fgets", call.argument(0), longest, length)
     return call.argument(0)
 
 
-def _new_text(call: Call) -> Word:
-    text = call.allocate(LONGEST_TEXT)
-    call.store(text + (LONGEST_TEXT - 1), 1, 0)
+def _new_text(call: Call, size: Value, alignment: int) -> Word:
+    text = call.allocate(size, alignment)
+    call.store(text + size - 1, 1, 0)
     return text
 
 
 def _getline(call: Call) -> Value:
-    length = smaller(call.input("getline()"), LONGEST_TEXT - 1)
+    length = smaller(call.input("getline()"), _USUAL_LINE - 1)
     if call.decide(length == 0):
         return -1
-    line = _new_text(call)
-    call.store(line + length, 1, 0)
+    more = smaller(call.outcome("further length of the line"), _LONGEST_LINE - _USUAL_LINE)
+    line = _new_text(call, more + _USUAL_LINE, ABI_ALIGNMENT)
+    call.store(line + length + more, 1, 0)
     call.store(call.argument(0), call.word_size, line)
-    call.store(call.argument(1), call.word_size, LONGEST_TEXT)
-    return length
+    call.store(call.argument(1), call.word_size, more + _USUAL_LINE)
+    return length + more
 
 
 def _getchar(call: Call) -> Word:
@@ -107,71 +128,54 @@ def _getchar(call: Call) -> Word:
 
 
 def _getenv(call: Call) -> Value:
-    call.string_length(call.argument(0))
-    return _new_text(call) if call.decide(call.input("getenv()", 1)) else 0
+    reading.examine_text(call, call.argument(0))
+    return _new_text(call, _LONGEST_VARIABLE, 1) if call.decide(call.input("getenv()", 1)) else 0
 
 
-def _scanf(call: Call, index: int) -> Word:
-    text = known_string(call, call.argument(index), "the format").decode("latin-1")
-    fields = [match for match in _SCANNED.finditer(text) if not match[1] and match[4] != "%"]
-    arguments = Direct(call, index + 1)
-    for field in fields:
-        width, length, letter = int(field[2] or 0), field[3], field[4][:1]
-        destination = arguments.integer(call.word_size)
-        if letter == "c" and not length:
-            receive(call, "scanf", destination, width or 1)
-        elif letter in ("s", "[") and not length:
-            longest = width or LONGEST_FIELD
-            _text(call, "scanf", destination, longest, smaller(call.input("scanf length"), longest))
-        else:
-            size = _number_size(call, field[0], length, letter)
-            call.store(destination, size, call.input("scanf", size))
-    outcome = call.input("scanf()", 1)
-    return (outcome <= len(fields)).select(outcome, -1)
-
-
-def _number_size(call: Call, conversion: str, length: str, letter: str) -> int:
-    if letter == "p":
-        return call.word_size
-    if letter and letter in "diouxXn":
-        return formats.integer_size(length, call.word_size)
-    if letter and letter in formats.FLOATING and length in ("", "l"):
-        return 8 if length else 4
-    raise formats.unsupported(conversion)
-
-
-def _getrandom(call: Call) -> Word:
+def _getrandom(call: Call) -> Value:
     call.end_speculation()
+    buffer, length = call.argument(0), call.argument(1)
+    if not call.fails("getrandom fails"):
+        randomise(call, buffer, length)
+        return length
+    if call.decide(length > _WHOLE_RANDOM) and call.may("getrandom is interrupted"):
+        count = smaller(call.outcome("getrandom()"), length - 2) + 1
+        randomise(call, buffer, length, count)
+        return count
+    return unless_failed(call, some_error(call, "getrandom"), 0)
+
+
+def _getentropy(call: Call) -> Value:
+    call.end_speculation()
+    if call.fails("getentropy fails"):
+        return unless_failed(call, some_error(call, "getentropy"), 0)
     randomise(call, call.argument(0), call.argument(1))
-    return call.argument(1)
-
-
-def _getentropy(call: Call) -> int:
-    _getrandom(call)
     return 0
 
 
-_STREAM: dict[str, Summary] = {
+def _arc4random_uniform(call: Call) -> Word:
+    bound = call.argument(0).resize(32)
+    call.reveal(bound)
+    return (bound < 2).select(0, smaller(call.secret("arc4random_uniform()", 4), bound - 1))
+
+
+SUMMARIES: dict[str, Summary] = {
     "fread": _fread,
     "fgets": _fgets,
     **dict.fromkeys(("getchar", "getc", "fgetc"), _getchar),
-}
-
-SUMMARIES: dict[str, Summary] = {
-    **_STREAM,
-    **{f"{name}_unlocked": summary for name, summary in _STREAM.items()},
-    **{name: partial(_read, name=name) for name in ("read", "pread", "pread64", "recv", "recvfrom")},
-    **{f"__{name}_chk": checked(partial(_read, name=name), 2, 3) for name in ("read", "recv", "recvfrom")},
+    **{name: partial(_read, name=name) for name in ("read", "pread", "pread64", "recv")},
+    **{f"__{name}_chk": checked(partial(_read, name=name), 2, 3) for name in ("read", "recv")},
+    "recvfrom": _recvfrom,
+    "__recvfrom_chk": checked(partial(_recvfrom, sender=5), 2, 3),
     **{f"__{name}_chk": checked(partial(_read, name=name), 2, 4) for name in ("pread", "pread64")},
-    **dict.fromkeys(("__fread_chk", "__fread_unlocked_chk"), partial(_fread, skipped=1)),
-    **dict.fromkeys(("__fgets_chk", "__fgets_unlocked_chk"), partial(_fgets, size_index=2)),
-    **dict.fromkeys(("getline", "getdelim", "__getdelim"), _getline),
+    "__fread_chk": partial(_fread, skipped=1),
+    "__fgets_chk": partial(_fgets, size_index=2),
+    **dict.fromkeys(("getline", "getdelim"), _getline),
     **dict.fromkeys(("getenv", "secure_getenv"), _getenv),
-    **dict.fromkeys(("scanf", "__isoc99_scanf", "__isoc23_scanf"), partial(_scanf, index=0)),
-    **dict.fromkeys(("fscanf", "__isoc99_fscanf", "__isoc23_fscanf"), partial(_scanf, index=1)),
     "__uflow": _getchar,
     "getrandom": _getrandom,
     "getentropy": _getentropy,
     "arc4random_buf": lambda call: randomise(call, call.argument(0), call.argument(1)),
+    "arc4random_uniform": _arc4random_uniform,
     "arc4random": lambda call: call.secret("arc4random()", 4),
 }

@@ -6,7 +6,7 @@ from specsym.summaries import heap
 from specsym.summaries.call import Call, Summary, preserves_registers
 from specsym.summaries.inputs import byte_name, each_byte, randomise, receive
 from specsym.summaries.output import print_formatted
-from specsym.summaries.runtime import halt, lock
+from specsym.summaries.runtime import lock
 from specsym.summaries.strings import smaller
 from specsym.summaries.word import Value, Word
 
@@ -33,10 +33,12 @@ def _copy_to_user(call: Call) -> Word:
     return _not_copied(call, "copy_to_user", call.argument(0), call.argument(2))
 
 
-def _memdup_user(call: Call, terminator: int = 0) -> Word:
+def _memdup_user(call: Call, terminator: int = 0) -> Value:
     length = call.argument(1)
     call.reveal(call.argument(0))
     address = heap.allocate(call, length + terminator)
+    if address is None:
+        return _EFAULT
     if terminator:
         call.store(address + length, 1, 0)
     return address
@@ -80,15 +82,13 @@ def _indirect_thunk(call: Call, register: str) -> None:
     call.set_register(_general(call, "sp"), top)
 
 
-def _kmalloc(call: Call, size: int, flags: int) -> Word:
+def _kmalloc(call: Call, size: int, flags: int) -> Value:
     zeroed = call.decide(call.argument(flags) & _GFP_ZERO)
-    return (heap.allocate_zeroed if zeroed else heap.allocate)(call, call.argument(size))
+    return heap.or_null(heap.allocate(call, call.argument(size), zeroed=zeroed))
 
 
-def _kmemdup(call: Call) -> Word:
-    address = heap.allocate(call, call.argument(1))
-    call.copy(address, call.argument(0), call.argument(1))
-    return address
+def _vmalloc(call: Call, *, zeroed: bool) -> Value:
+    return heap.or_null(heap.allocate(call, call.argument(0), zeroed=zeroed))
 
 
 def _kstrdup(call: Call) -> Value:
@@ -104,11 +104,10 @@ _ALLOCATORS: dict[str, Summary] = {
     **dict.fromkeys(
         ("kmalloc_trace", "kmem_cache_alloc_trace", "__kmalloc_cache"), partial(_kmalloc, size=2, flags=1)
     ),
-    "kzalloc": lambda call: heap.allocate_zeroed(call, call.argument(0)),
-    "vzalloc": lambda call: heap.allocate_zeroed(call, call.argument(0)),
-    "vmalloc": lambda call: heap.allocate(call, call.argument(0)),
+    **dict.fromkeys(("kzalloc", "vzalloc"), partial(_vmalloc, zeroed=True)),
+    "vmalloc": partial(_vmalloc, zeroed=False),
     "krealloc": lambda call: heap.reallocate(call, call.argument(1)),
-    "kmemdup": _kmemdup,
+    "kmemdup": lambda call: heap.duplicate(call, call.argument(0), call.argument(1), terminated=False),
 }
 _SPIN_LOCKS = [
     f"_raw_{kind}_{action}{context}"
@@ -125,8 +124,6 @@ _USER_THUNKS = [(f"{form}_{size}", size) for form in ("", "_nocheck") for size i
 
 SUMMARIES: dict[str, Summary] = {
     **_ALLOCATORS,
-    # Allocation profiling renamed them in Linux 6.10.
-    **{f"{name}_noprof": summary for name, summary in _ALLOCATORS.items()},
     **dict.fromkeys(("kfree", "kvfree", "vfree", "kfree_sensitive"), heap.release),
     **dict.fromkeys(("copy_from_user", "_copy_from_user"), _copy_from_user),
     **dict.fromkeys(("copy_to_user", "_copy_to_user", "__arch_copy_to_user"), _copy_to_user),
@@ -137,7 +134,6 @@ SUMMARIES: dict[str, Summary] = {
     **{f"__put_user{tail}": preserves_registers(_put_user) for tail, _ in _USER_THUNKS},
     **dict.fromkeys((*_SPIN_LOCKS, *_SLEEPING_LOCKS), lock),
     **dict.fromkeys(("printk", "_printk", "__warn_printk"), partial(print_formatted, index=0)),
-    **dict.fromkeys(("panic", "fortify_panic", "__fortify_panic"), halt),
     **{
         f"__x86_indirect_thunk_{register}": preserves_registers(partial(_indirect_thunk, register=register))
         for register in _THUNK_REGISTERS

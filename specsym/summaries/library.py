@@ -1,30 +1,85 @@
 """Which summary, if any, stands in for the function at an address."""
 
-import re
 from collections.abc import Mapping
+from functools import partial
 from types import MappingProxyType
 
 from specsym.binary.image import Image
 from specsym.binary.modules import STUB_SIZE
 from specsym.core.errors import UsageError, near_matches
-from specsym.summaries import ctype, harness, heap, inputs, kernel, output, runtime, strings
+from specsym.summaries import (
+    callers,
+    ctype,
+    cxx,
+    descriptors,
+    exceptions,
+    harness,
+    heap,
+    inputs,
+    integers,
+    kernel,
+    output,
+    runtime,
+    scanning,
+    strings,
+    system_calls,
+    tokens,
+)
 from specsym.summaries.call import Summary
+from specsym.summaries.embedded import is_own_ifunc, library_name
+from specsym.summaries.host import Host
+from specsym.summaries.modelled import summary_from
+from specsym.summaries.models import Known, look_up
+from specsym.summaries.models.notation import Trait
 
 HARNESS_CALLS = frozenset(harness.SUMMARIES)
 
-_LIBC = {
-    name: summary
-    for module in (strings, heap, ctype, inputs, output, runtime)
-    for name, summary in module.SUMMARIES.items()
-}
-BUILT_IN: Mapping[str, Summary] = MappingProxyType(_LIBC | kernel.SUMMARIES | harness.SUMMARIES)
-
-_KEEP_BODY = frozenset({"err", "errx", "error", "warn", "warnx", "__errno_location"})
-"""Even where libc is linked in. Programs have functions of their own by the first names, and libc's
-other functions must agree with the last."""
-_GLIBC_ALIAS = re.compile(
-    r"(?:__libc_|__GI_|_IO_|__new_|__)(\w+?)(?:_(?:sse|ssse|avx|evex|erms|ia32|generic|asimd|sve|mops)\w*)?"
+_TOPICS = (
+    strings,
+    tokens,
+    integers,
+    heap,
+    ctype,
+    inputs,
+    scanning,
+    output,
+    descriptors,
+    callers,
+    cxx,
+    runtime,
 )
+
+
+def _summary(known: Known) -> Summary | None:
+    if known.name in WRITTEN_OUT:
+        return WRITTEN_OUT[known.name]
+    # A model does not say in which registers a thunk takes its values.
+    return None if Trait.THUNK in known.model.traits else summary_from(*known)
+
+
+WRITTEN_OUT: Mapping[str, Summary] = MappingProxyType(
+    {
+        **{
+            name: summary
+            for topic in (*_TOPICS, exceptions, kernel, harness)
+            for name, summary in topic.SUMMARIES.items()
+        },
+        "syscall": partial(system_calls.run_function, find=_summary),
+    }
+)
+"""The summaries that say more than a function's model does."""
+
+
+def summary_of(name: str) -> Summary | None:
+    if name in WRITTEN_OUT:
+        return WRITTEN_OUT[name]
+    known = look_up(name)
+    return None if known is None else _summary(known)
+
+
+def run_system_call(host: Host) -> None:
+    """Of `syscall`, `int 0x80` or `svc`. Raises Stop for a number that has no model."""
+    system_calls.run_instruction(host, _summary)
 
 
 class Library:
@@ -38,7 +93,7 @@ class Library:
                 raise UsageError(f"{image.target.name} has no function {name!r} to summarise{hint}")
             if not callable(summary):
                 raise UsageError(f"the summary of {name!r} is not a function")
-        self._chosen = {name: BUILT_IN[name] for name in sorted(HARNESS_CALLS) if image.references(name)}
+        self._chosen = {name: WRITTEN_OUT[name] for name in sorted(HARNESS_CALLS) if image.references(name)}
         self._chosen |= extra
         self._found: dict[int, tuple[str, Summary] | None] = {
             address: (name, summary)
@@ -52,25 +107,15 @@ class Library:
         return self._found[address]
 
     def _find(self, address: int) -> tuple[str, Summary] | None:
-        image = self._image
-        if imported := image.import_at(address):
-            summary = self._chosen.get(imported.name) or BUILT_IN.get(imported.name)
-            return (imported.name, summary) if summary else self._alias(imported.name)
-        symbol = image.function_at(address) if image.embeds_libc else None
-        if symbol is None or symbol.address != address:
+        image, imported = self._image, self._image.import_at(address)
+        name = library_name(image, address) if imported is None else imported.name
+        if name is None:
             return None
-        name = symbol.name.partition("@")[0]
-        # A static function is the program's own, unless its name is reserved.
-        if name in _KEEP_BODY or not (symbol.is_global or name.startswith("_")):
-            return None
-        return (name, _LIBC[name]) if name in _LIBC else self._alias(name)
-
-    def _alias(self, name: str) -> tuple[str, Summary] | None:
-        match = _GLIBC_ALIAS.fullmatch(name)
-        for public in (match[1], f"__{match[1]}") if match else ():
-            if public in _LIBC and public not in _KEEP_BODY:
-                return public, self._chosen.get(public, _LIBC[public])
-        return None
+        known = look_up(name)
+        if summary := self._chosen.get(name) or (known and self._chosen.get(known.name)):
+            return name, summary
+        summary = None if imported and is_own_ifunc(image, imported.resolver) else summary_of(name)
+        return (name, summary) if summary else None
 
 
 def _function_names(image: Image) -> list[str]:

@@ -4,8 +4,11 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from specsym.arch.operations import Operation, binary, opaque
-from specsym.summaries import formats
+from specsym.summaries import formats, reading
 from specsym.summaries.call import Call, Summary, compute
+from specsym.summaries.failure import or_fails, set_errno, some_error
+from specsym.summaries.modelled import run_model
+from specsym.summaries.models import table
 from specsym.summaries.strings import known_string, smaller
 from specsym.summaries.variadic import Arguments, Direct, Listed
 from specsym.summaries.word import Value, Word
@@ -86,7 +89,7 @@ def _add_conversion(text: _Text, conversion: formats.Conversion, arguments: Argu
         for given in (conversion.width, conversion.precision)
     )
     value = (
-        arguments.double() if conversion.letter in formats.FLOATING else arguments.integer(conversion.size)
+        arguments.floating(8) if conversion.letter in formats.FLOATING else arguments.integer(conversion.size)
     )
     call.reveal(width)
     call.reveal(precision)
@@ -107,7 +110,7 @@ def _format(text: _Text, index: int, listed: bool) -> None:
     call = text.call
     address = call.argument(index)
     arguments = Listed(call, call.argument(index + 1)) if listed else Direct(call, index + 1)
-    for part in formats.parse(known_string(call, address, "the format"), call.word_size):
+    for part in list(formats.parse(known_string(call, address, "the format"), call.word_size)):
         if isinstance(part, formats.Literal):
             text.add_copy(address + part.offset, part.length)
         else:
@@ -142,30 +145,48 @@ def _sprintf(
 
 
 def _puts(call: Call) -> Word:
-    return call.string_length(call.argument(0)) + 1
+    return or_fails(call, "puts", call.string_length(call.argument(0)) + 1)
 
 
-def _fputs(call: Call) -> int:
+def _fputs(call: Call) -> Word:
     call.string_length(call.argument(0))
-    return 1
+    return or_fails(call, "fputs", 1)
 
 
 def _putchar(call: Call, index: int = 0) -> Word:
     # Compilers turn `printf("%c")` into this call, so the two must agree.
     byte = call.argument(index).resize(8)
     call.reveal(byte)
-    return byte
+    return or_fails(call, "putc", byte)
+
+
+def _short(call: Call, name: str, count: Word) -> Word:
+    return count - smaller(call.outcome(f"what {name} leaves unwritten"), count)
 
 
 def _fwrite(call: Call) -> Word:
-    call.read(call.argument(0), call.argument(1) * call.argument(2))
-    return call.argument(2)
+    reading.send(call, call.argument(0), call.argument(1) * call.argument(2))
+    written = _short(call, "fwrite", call.argument(2))
+    set_errno(call, (written != call.argument(2)).select(some_error(call, "fwrite"), 0))
+    return written
 
 
 def _write(call: Call) -> Word:
     call.end_speculation()
-    call.read(call.argument(1), call.argument(2))
-    return call.argument(2)
+    reading.send(call, call.argument(1), call.argument(2))
+    return or_fails(call, "write", _short(call, "write", call.argument(2)))
+
+
+def _printf(call: Call, index: int, listed: bool) -> Word:
+    return or_fails(call, "printf", print_formatted(call, index, listed))
+
+
+def _or_model(call: Call, name: str, exact: Summary) -> Value | None:
+    """The model serves for the conversions whose text is not known."""
+    try:
+        return exact(call)
+    except formats.Unsupported:
+        return run_model(call, name, table()[name])
 
 
 def _perror(call: Call) -> None:
@@ -193,33 +214,24 @@ def _printf_family() -> dict[str, Summary]:
     family: dict[str, Summary] = {}
     for v, listed in (("", False), ("v", True)):
         for name, index in (("printf", 0), ("fprintf", 1), ("dprintf", 1), ("syslog", 1)):
-            family[v + name] = partial(print_formatted, index=index, listed=listed)
-            family[f"__{v}{name}_chk"] = partial(print_formatted, index=index + 1, listed=listed)
+            family[v + name] = partial(_printf, index=index, listed=listed)
+            family[f"__{v}{name}_chk"] = partial(_printf, index=index + 1, listed=listed)
         family[f"{v}sprintf"] = partial(_sprintf, index=1, listed=listed)
         family[f"__{v}sprintf_chk"] = partial(_sprintf, index=3, listed=listed, capacity=2)
         family[f"{v}snprintf"] = partial(_sprintf, index=2, listed=listed, bounded=True)
         family[f"__{v}snprintf_chk"] = partial(_sprintf, index=4, listed=listed, bounded=True, capacity=3)
-    return family
+    family |= {"warn": partial(_warn, index=0), "warnx": partial(_warn, index=0)}
+    family |= {"err": _err, "errx": _err, "error": _error}
+    return {name: partial(_or_model, name=name, exact=exact) for name, exact in family.items()}
 
-
-_STREAM: dict[str, Summary] = {
-    "fputs": _fputs,
-    "fwrite": _fwrite,
-    "fflush": lambda call: 0,
-    **dict.fromkeys(("putchar", "putc", "fputc"), _putchar),
-}
 
 SUMMARIES: dict[str, Summary] = {
     **_printf_family(),
-    **_STREAM,
-    **{f"{name}_unlocked": summary for name, summary in _STREAM.items()},
+    **dict.fromkeys(("putchar", "putc", "fputc"), _putchar),
     **dict.fromkeys(("write", "pwrite", "pwrite64", "send", "sendto"), _write),
     "__overflow": partial(_putchar, index=1),
+    "fputs": _fputs,
+    "fwrite": _fwrite,
     "puts": _puts,
     "perror": _perror,
-    "warn": partial(_warn, index=0),
-    "warnx": partial(_warn, index=0),
-    "err": _err,
-    "errx": _err,
-    "error": _error,
 }

@@ -12,11 +12,11 @@ def smaller(first: Word, second: Value) -> Word:
     return (first < second).select(first, second)
 
 
-def known_string(call: Call, address: Word, role: str) -> bytes:
+def known_string(call: Call, address: Word, role: str, unit: int = 1) -> bytes:
     """A string that decides what the function does, such as a format."""
     text = bytearray()
-    while byte := call.load(address + len(text), 1).constant:
-        text.append(byte)
+    while byte := call.load(address + unit * len(text), unit).constant:
+        text.append(min(byte, 0xFF))
     if byte is None:
         raise Stop(Cause.LIMIT, f"{role} is not a constant", hint="give the function a summary of your own")
     return bytes(text)
@@ -112,17 +112,21 @@ def _strchr(call: Call) -> Value:
     return found if call.decide(call.load(found, 1) == call.argument(1).resize(8)) else 0
 
 
-def _span(call: Call, *, inside: bool) -> Word:
-    members = known_string(call, call.argument(1), "the set of characters")
+def span(call: Call, start: Word, characters: Word, *, inside: bool) -> Word:
+    members = known_string(call, characters, "the set of characters")
 
     def ends(index: Word) -> Word:
-        byte = call.load(call.argument(0) + index, 1)
+        byte = call.load(start + index, 1)
         member = call.word(0).resize(1)
         for candidate in members:
             member |= byte == candidate
         return ~member if inside else member | (byte == 0)
 
     return call.search(ends)
+
+
+def _span(call: Call, *, inside: bool) -> Word:
+    return span(call, call.argument(0), call.argument(1), inside=inside)
 
 
 def _strpbrk(call: Call) -> Value:
@@ -188,11 +192,25 @@ def _strlcpy(call: Call) -> Word:
     return length
 
 
+def _strlcat(call: Call) -> Word:
+    destination, source, capacity = call.argument(0), call.argument(1), call.argument(2)
+    used, length = call.string_length(destination, capacity), call.string_length(source)
+    if call.decide(used != capacity):
+        kept = smaller(length, capacity - used - 1)
+        call.copy(destination + used, source, kept)
+        call.store(destination + used + kept, 1, 0)
+    return used + length
+
+
+def _wmemmove(call: Call) -> Word:
+    call.copy(call.argument(0), call.argument(1), call.argument(2) * 4)
+    return call.argument(0)
+
+
 SUMMARIES: dict[str, Summary] = {
     "memcpy": _memmove,
     "memmove": _memmove,
     "mempcpy": _mempcpy,
-    "__mempcpy": _mempcpy,
     "bcopy": _bcopy,
     "memset": _memset,
     "memset_explicit": _memset,
@@ -222,6 +240,9 @@ SUMMARIES: dict[str, Summary] = {
     "strncpy": _strncpy,
     "stpncpy": _stpncpy,
     "strlcpy": _strlcpy,
+    "strlcat": _strlcat,
+    **dict.fromkeys(("wmemcpy", "wmemmove"), _wmemmove),
+    "wcslen": lambda call: call.search(lambda index: call.load(call.argument(0) + index * 4, 4) == 0),
     "strcat": partial(_strcpy, append=True),
     "strncat": partial(_strcpy, append=True, bounded=True),
     "__memcpy_chk": checked(_memmove, 2, 3),

@@ -2,18 +2,24 @@
 
 from typing import Protocol
 
+from specsym.arch.linux import LINUX
+from specsym.core.stops import Cause, Stop
 from specsym.summaries.call import Call, host_of
 from specsym.summaries.word import Word
 
 _VECTOR_ARGUMENTS = 8
+_X87_EXPONENT = 2
 
 
 class Arguments(Protocol):
     def integer(self, size: int) -> Word:
         """The next integer or pointer of `size` bytes."""
 
-    def double(self) -> Word:
-        """The bits of the next `double`."""
+    def floating(self, size: int) -> Word:
+        """The bits of the next `double`, or of a named `float`."""
+
+    def long_double(self) -> list[Word]:
+        """The lower half first."""
 
 
 class Direct:
@@ -35,10 +41,19 @@ class Direct:
             return self._call.argument(self._registers.pop(0)).resize(8 * size)
         return self._from_stack(size)
 
-    def double(self) -> Word:
+    def floating(self, size: int) -> Word:
         if self._vectors:
-            return Word(self._host, self._host.get(self._vectors.pop(0)), 64)
-        return self._from_stack(8)
+            return Word(self._host, self._host.get(self._vectors.pop(0)), 64).resize(8 * size)
+        return self._from_stack(size)
+
+    def long_double(self) -> list[Word]:
+        on_stack = LINUX[self._host.arch.name].long_double_on_stack
+        if self._vectors and not on_stack:
+            first = self._vectors.pop(0)
+            return [Word(self._host, self._host.get(slot), 64) for slot in (first, first + 1)]
+        if self._in_registers:
+            self._stacked += (self._stacked - self._in_registers) % 2
+        return [self._from_stack(8), self._from_stack(_X87_EXPONENT if on_stack else 8)]
 
     def _from_stack(self, size: int) -> Word:
         value = self._call.argument(self._stacked)
@@ -80,8 +95,11 @@ class Listed:
     def integer(self, size: int) -> Word:
         return self._take(self._integers, size)
 
-    def double(self) -> Word:
-        return self._take(self._doubles, 8)
+    def floating(self, size: int) -> Word:
+        return self._take(self._doubles, size)
+
+    def long_double(self) -> list[Word]:
+        raise Stop(Cause.LIMIT, "a long double in a va_list is not modelled")
 
     def _take(self, area: _SaveArea | None, size: int) -> Word:
         if area is not None and self._call.decide(area.next < area.end):

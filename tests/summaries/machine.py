@@ -11,19 +11,21 @@ from specsym.replay.cpu import Interpreter
 from specsym.replay.host import ConcreteHost
 from specsym.replay.memory import Memory
 from specsym.summaries.call import run_summary
-from specsym.summaries.library import BUILT_IN
+from specsym.summaries.library import summary_of
 
 
 class Machine:
     def __init__(self, name="x86_64", supplied=()):
         self.arch = by_name(name)
-        image = SimpleNamespace(arch=self.arch, segments=())
+        image = SimpleNamespace(arch=self.arch, segments=(), embeds_libc=False)
         run = Run((), supplied=tuple(Supplied(*item) for item in enumerate(supplied)))
         self.memory, self.events = Memory(image, run), []
         bus = Bus(self.memory, run, self.events, 0)
         self.host = ConcreteHost(
             self.arch, Interpreter(image, bus, None), bus, lambda: None, lambda: None, Placement()
         )
+
+        self.host.set(self.arch.convention.thread_pointer, self.arch.layout.stack_start + 0x2000)
 
     def place(self, data):
         address = self.host.allocate(len(data))
@@ -51,5 +53,5 @@ class Machine:
         top = self.arch.layout.stack_end - 0x1000
         self.host.set(convention.stack_pointer, top)
         self.memory.write(top + convention.stack_arguments, stack)
-        run_summary(BUILT_IN[name], self.host)
+        run_summary(summary_of(name), self.host)
         return self.host.get(convention.result)

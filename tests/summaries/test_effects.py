@@ -53,8 +53,8 @@ def test_a_failed_check_exits(call):
 
 
 def test_a_conversion_that_is_not_modelled_stops_the_path():
-    with pytest.raises(Stop, match="%n"):
-        Machine().call("printf", b"%n", b"....")
+    with pytest.raises(Stop, match="is not modelled"):
+        Machine().call("printf", b"%2$d %1$d", 1, 2)
 
 
 def test_the_allocator():

@@ -9,7 +9,7 @@ from specsym.core.errors import UsageError
 from specsym.core.settings import Model
 from specsym.core.witness import Bytes, EntryCall, NamedValue, Run, Supplied, Witness
 from specsym.replay import replay
-from specsym.summaries import Library, marks_klee_secret, marks_observation_point
+from specsym.summaries import Library
 from specsym.summaries.sites import is_stub
 from tests.support import ROOT, clang, require_file, require_program
 
@@ -76,28 +76,12 @@ def test_a_harness_runs_natively_and_its_calls_survive(tmp_path, command):
     (image,) = load([str(binary)])
     assert leaks(image, (5, 9)) == ["probe", "probe"]
     assert leaks(image, (5, 5)) == []
-    assert marks_observation_point(image)
-
-
-@pytest.mark.parametrize("level", ["-O0", "-O2"])
-def test_including_the_header_makes_no_observation_point(tmp_path, level):
-    source = tmp_path / "quiet.c"
-    source.write_text("#include <specsym.h>\nint main(void) { specsym_assume(1); }\n")
-    clang(level, "-c", "-I", ROOT / "specsym/include", source, "-o", tmp_path / "quiet.o")
-    (image,) = load([str(tmp_path / "quiet.o")])
-    assert not marks_observation_point(image)
 
 
 @pytest.mark.parametrize("dialect", ["gnu", "gnu2"])
 def test_thread_local_storage_in_a_shared_library(tmp_path, dialect):
     (image,) = load([str(build(tmp_path, "gcc", "-shared", "-fPIC", f"-mtls-dialect={dialect}"))])
     assert leaks(image, (5, 9)) == ["probe", "probe"]
-
-
-@pytest.mark.parametrize(("name", "secret"), [("my_marked_secret", True), ("index", False)])
-def test_a_klee_name_marks_the_secret(tmp_path, name, secret):
-    (image,) = load([str(build(tmp_path, "gcc", mark=f'klee_make_symbolic(&key, 1, "{name}")'))])
-    assert marks_klee_secret(image) == secret
 
 
 def test_a_body_is_replaced_only_at_the_users_request(tmp_path):

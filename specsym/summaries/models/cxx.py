@@ -88,6 +88,8 @@ _WITH_ABBREVIATIONS = """
     _ZNK<string>{4find,5rfind,13find_first_of,12find_last_of,17find_first_not_of,16find_last_not_of}EPKc{mm,jj}
 (data[2*word]) -> value
     _ZNK<string>{4sizeEv,6lengthEv,5c_strEv,4dataEv,5emptyEv,7_M_dataEv}
+(view[word] s, long) -> inside(s)
+    _ZN{,K}<string>ixE<n>
 (handle) -> void
     _ZNSaIcE{C1,C2,D1,D2}Ev _ZNSaIcEC{1,2}ERKS_
 

@@ -2,9 +2,11 @@
 
 _FOR_EACH_TYPE = """
 (T) -> value errno
-    {,a}{sin,cos,tan}{,h}S exp{,2,10,m1}S log{,2,10,1p,b}S ilogbS sqrtS cbrtS erf{,c}S {l,t}gammaS {j,y}{0,1}S
+    {,a}{sin,cos,tan}{,h}S exp{,2,10,m1}S log{,2,10,1p,b}S ilogbS cbrtS erf{,c}S {l,t}gammaS {j,y}{0,1}S
     {floor,ceil,trunc,round,roundeven,rint,nearbyint}S {l,ll}{round,rint}S
     {isnan,isinf,finite,significand}S __{fpclassify,signbit}S
+(T) -> value errno roots
+    sqrtS
 (T) -> value branchless
     fabsS
 (T, T) -> value branchless

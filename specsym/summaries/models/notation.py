@@ -124,6 +124,8 @@ class Trait(StrEnum):
     """What it computes also depends on input, as when it reads a file."""
     DIVIDES = auto()
     """It is branchless but for a division of its numbers."""
+    ROOTS = auto()
+    """The same, for a square root."""
     WIDE = auto()
     """Its format is a wide string."""
     AT_EXIT = auto()

@@ -1,7 +1,7 @@
 """Processes, users, the environment, time, signals, threads and randomness."""
 
 MODELS = """
-(int) -> never
+(_) -> never
     exit _exit _Exit quick_exit thrd_exit sys_exit_group
 () -> never
     abort pthread_exit __pthread_unwind_next
@@ -213,9 +213,9 @@ MODELS = """
     timer_delete
 
 # Signals. Linux uses the first 8 bytes of a set.
-(int, fn(input)) -> public errno
+(int, fn(input)) -> public errno kernel
     signal __sysv_signal bsd_signal sigset
-(int, action(input, record, record), out[sigaction]) -> status
+(int, action(input, record, record), out[sigaction]) -> status kernel
     sigaction
 (out[8]) -> zero
     sigemptyset sigfillset
@@ -241,9 +241,9 @@ MODELS = """
     sigaltstack
 
 # Threads
-(out[word], handle, fn(x), handle x) -> error state(thread)
+(out[word], handle, fn(x), handle x) -> error kernel state(thread)
     pthread_create
-(out[word], fn(x), handle x) -> error state(thread)
+(out[word], fn(x), handle x) -> error kernel state(thread)
     thrd_create
 (handle, made) -> error state(thread)
     pthread_join

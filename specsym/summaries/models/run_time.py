@@ -19,7 +19,9 @@ MODELS = (
 () -> never
     __assert{,_fail,_perror_fail} __stack_chk_fail{,_local} __chk_fail __fortify_fail __libc_fatal
     __ubsan_handle_*_abort g_assertion_message_expr OPENSSL_die sodium_misuse
-    _longjmp longjmp siglongjmp __longjmp_chk __libc_start_main
+    _longjmp longjmp siglongjmp __longjmp_chk
+(fn(input, record, record)) -> never
+    __libc_start_main
 (handle) -> public
     setjmp _setjmp sigsetjmp __sigsetjmp
 () -> new
@@ -42,8 +44,8 @@ MODELS = (
 # Harnesses
 (input[n], long n) -> void
     specsym_input klee_make_symbolic
-() -> public
-    specsym_* klee_*
+() -> input
+    klee_{int,range,choose}
 
 # The kernel
 (input[n], handle, long n) -> input

@@ -25,8 +25,6 @@ MODELS = """
     __recvfrom_chk
 (int, scatter[msghdr], int) -> input errno kernel
     recvmsg
-(int, scatter, int, int, inout[2*word]) -> input errno kernel
-    recvmmsg
 (int, data[n], long n, int) -> public errno kernel
     send
 (int, data[n], long n, int, data[m], int m) -> public errno kernel

@@ -1,0 +1,63 @@
+"""What a function gives away by looking at memory."""
+
+from specsym.summaries.call import Call, host_of
+from specsym.summaries.word import Value, Word, raw
+
+
+def may_lead_to_secret(call: Call, value: Word) -> bool:
+    host = host_of(call)
+    return host.may_reach_secret(raw(value, host.arch.bits))
+
+
+def refuse_secret(call: Call, value: Word, name: str) -> None:
+    host = host_of(call)
+    host.refuse_secret(raw(value, host.arch.bits), name)
+
+
+def refuse_value(call: Call, value: Word, name: str) -> None:
+    """A number is tested in parts, so that it is not taken for a pointer."""
+    for shift in range(0, value.bits, 16) if value.constant is None else ():
+        refuse_secret(call, (value >> shift).resize(16), name)
+
+
+def prefers(call: Call, way: str, *, wanted: bool) -> bool:
+    """Picks one of two sound models by how much is known. Replay knows all, so the witness tells it."""
+    return bool(host_of(call).choose_among(way, [int(wanted)]))
+
+
+def text_length(call: Call, address: Word, limit: Value = -1, unit: int = 1) -> Word:
+    return call.search(lambda index: call.load(address + index * unit, unit) == 0, limit)
+
+
+def send(call: Call, address: Word, length: Word) -> None:
+    """The bytes leave the program unexamined. Nothing depends on the length, so none is tried."""
+    if length.constant is None:
+        call.reveal(address)
+        call.reveal(length)
+    else:
+        call.read(address, length)
+
+
+def examine(call: Call, address: Word, length: Word, *, used_by: str | None = None) -> None:
+    """The function branches on these bytes. If it also computes from them, `used_by` names it."""
+    call.reveal(length)
+    if address.constant == 0:
+        return
+    if length.constant is None and not _may_hold_secret(call, address):
+        return
+    for offset, size in call.pieces(length):
+        call.reveal(piece := call.load(address + offset, size))
+        if used_by:
+            refuse_value(call, piece, used_by)
+
+
+def examine_text(
+    call: Call, address: Word, limit: Value = -1, unit: int = 1, *, used_by: str | None = None
+) -> None:
+    if address.constant != 0 and _may_hold_secret(call, address):
+        examine(call, address, text_length(call, address, limit, unit) * unit, used_by=used_by)
+
+
+def _may_hold_secret(call: Call, address: Word) -> bool:
+    """Public bytes show nothing, so they need not be walked, which would split the path at each."""
+    return host_of(call).transient or may_lead_to_secret(call, address)

@@ -1,0 +1,40 @@
+"""Splitting a string into tokens, in place."""
+
+from specsym.summaries.call import Call, Summary
+from specsym.summaries.failure import library_variable
+from specsym.summaries.strings import span
+from specsym.summaries.word import Value, Word
+
+
+def _cut(call: Call, start: Word) -> tuple[Word, bool]:
+    """Ends the token there. Gives where the rest starts, and whether a delimiter came before it."""
+    end = start + span(call, start, call.argument(1), inside=False)
+    if call.decide(call.load(end, 1) == 0):
+        return end, False
+    call.store(end, 1, 0)
+    return end + 1, True
+
+
+def _next_token(call: Call, position: Word) -> Value:
+    start = call.argument(0)
+    if call.decide(start == 0):
+        start = call.load(position, call.word_size)
+    start += span(call, start, call.argument(1), inside=True)
+    exhausted = call.decide(call.load(start, 1) == 0)
+    call.store(position, call.word_size, start if exhausted else _cut(call, start)[0])
+    return 0 if exhausted else start
+
+
+def _strsep(call: Call) -> Word:
+    start = call.load(call.argument(0), call.word_size)
+    if call.decide(start != 0):
+        rest, more = _cut(call, start)
+        call.store(call.argument(0), call.word_size, rest if more else 0)
+    return start
+
+
+SUMMARIES: dict[str, Summary] = {
+    "strtok": lambda call: _next_token(call, library_variable(call, 1)),
+    "strtok_r": lambda call: _next_token(call, call.argument(2)),
+    "strsep": _strsep,
+}
