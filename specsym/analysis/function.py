@@ -32,6 +32,7 @@ _AIMING_SHARE: Final = 0.5
 _EVERY_PLACEMENT_SHARE: Final = 0.5
 _FEW_PLACEMENTS: Final = 4
 _PLACEMENTS_ONCE_LEAKING: Final = 16
+_EFFORT_ONCE_LEAKING: Final = 50_000
 
 
 def check_function(
@@ -73,7 +74,8 @@ def _at_other_placements(first: "Check", request: Request, summaries: Mapping[st
             outcome.tally.absorb(everywhere.outcome.tally)
             return
     for placement in placements.unchecked():
-        if first.was_cut_short or (outcome.leaks and placements.checked >= _PLACEMENTS_ONCE_LEAKING):
+        is_costly = placements.checked >= _PLACEMENTS_ONCE_LEAKING or clock.effort > _EFFORT_ONCE_LEAKING
+        if first.was_cut_short or (outcome.leaks and is_costly):
             return
         other = _at_one_placement(image, replace(request, placement=placement), summaries, clock)
         placements.add(placement, other.subject.observer)

@@ -167,7 +167,7 @@ def _period(operation: Operation, operands: Sequence[Shape]) -> int:
     if other.anchors:
         return 0
     if name in ("and", "or") and other.high < PAGE:
-        return 1 << other.high.bit_length()
+        return other.high and 1 << other.high.bit_length()
     largest = PAGE if LOST in pointer.anchors else _LARGEST_ROUNDING
     if name == "and" and (dropped := (1 << bits) - 1 - other.low) < largest:
         return min(1 << dropped.bit_length(), PAGE)

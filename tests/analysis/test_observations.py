@@ -146,3 +146,11 @@ def test_a_select_with_no_csdb_is_a_listed_assumption(tmp_path):
         listed = [note.place.instruction for note in result.assumptions if note.message == SELECT_ASSUMPTION]
         assert result.verdict == "secure", body
         assert [text[:3] for text in listed] == ["cse"] * is_listed, body
+
+
+def test_a_pointer_in_a_spare_lane_is_no_test_of_alignment(tmp_path):
+    work = "psrlq xmm0, 8; mov eax, 15; movd xmm1, eax; pand xmm0, xmm1"
+    bodies = [f"mov [rsp - 8], {spare}; movups xmm0, [rsp - 16]; {work}" for spare in ("rax", "rsp")]
+    plain, stale = specsym.check(assembled(tmp_path, X86_64, bodies), args="secret", jobs=1).functions
+    assert plain.verdict == stale.verdict == "secure"
+    assert plain.stats.instructions == stale.stats.instructions
