@@ -40,7 +40,10 @@ class Searches:
 
 
 _X86_RELATIVE = re.compile(rb"[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=...[\x00-\x3f\xfc-\xff])", re.DOTALL)
-_X86_BASED = re.compile(rb"(?=(?:[\x80-\xbf]|[\x84\x8c\x94\x9c\xa4\xac\xb4\xbc].)(...[\x00\xff]))", re.DOTALL)
+_X86_BASED = re.compile(
+    rb"(?=(?:[\x80-\xbf]|[\x84\x8c\x94\x9c\xa4\xac\xb4\xbc\x04\x0c\x14\x1c\x2c\x34\x3c].)(...[\x00\xff]))",
+    re.DOTALL,
+)
 _X86_NEAR = re.compile(rb"(?:[\xe8\xe9]|\x0f[\x80-\x8f])(?=...[\x00\xff])", re.DOTALL)
 _X86_SHORT = re.compile(rb"\xeb(?=.)", re.DOTALL)
 _X86_THREAD = {

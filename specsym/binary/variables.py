@@ -12,9 +12,10 @@ from specsym.binary.modules import WRITTEN_DURING_INIT
 from specsym.binary.pointers.code import Code
 from specsym.binary.pointers.data import Data
 from specsym.binary.pointers.effects import Arguments, Write
-from specsym.binary.pointers.survey import ANY_HISTORY, Findings, History, Survey
+from specsym.binary.pointers.survey import ANY_HISTORY, SMALLEST_ARRAY, Findings, History, Survey
 from specsym.binary.pointers.values import (
     ANY,
+    LONGEST_BIAS,
     MOST_CONSTANTS,
     Indexed,
     Loaded,
@@ -27,8 +28,7 @@ from specsym.binary.pointers.values import (
 _BUDGET: Final = 25_000
 """Instructions to read for one object. If more can reach it, it may hold anything."""
 _LONGEST_STRUCTURE: Final = 1024
-"""How far from an object a compiler's biased pointer to it may lie, or one of its fields from a pointer."""
-_SMALLEST_ARRAY: Final = 9
+"""With no symbol: how far beyond an extent a field may lie that is reached from it."""
 _DEEPEST_COPY: Final = 4
 _CELL: Final = 8
 _LONG: Final = 256
@@ -62,8 +62,8 @@ class _Changes(NamedTuple):
     """At fixed addresses, which may lie beyond it."""
     anywhere: list[tuple[int, Value]]
     """The size and value of each store that may be anywhere in it."""
-    runs_on: bool
-    """Whether those may be meant for what follows."""
+    biased: bool
+    """Whether it is an array that an indexed write from shortly before it may be meant for."""
     complete: bool
 
 
@@ -229,12 +229,11 @@ class Variables:
 
     def _is_overrun(self, address: int) -> bool:
         """Whether a write through a pointer to an earlier extent may reach it."""
-        extent, around = self._data.extent(address), self._image.surroundings(address)
-        if not self._data.is_variable(address) or around is None:
+        extent = self._data.extent(address)
+        if not self._data.is_variable(address):
             return False
-        if extent.sized:
-            earlier = self._before(extent.span, max(around[0], extent.span.start - _LONGEST_STRUCTURE))
-            return len(extent.span) >= _SMALLEST_ARRAY and any(self._of(span).runs_on for span in earlier)
+        if extent.sized or self._of(extent.span).biased:
+            return self._of(extent.span).biased
         for span in self._before(extent.span, self._data.unsized_stretch(address).start):
             changes = self._of(span)
             if changes.anywhere or not changes.complete:
@@ -242,6 +241,13 @@ class Variables:
             if any(isinstance(w.to, int) and 0 <= address - w.to < w.size for w in changes.stores):
                 return address - span.stop >= _LONGEST_STRUCTURE
         return False
+
+    def _may_be_biased(self, pointer: Pointer, array: range) -> bool:
+        if isinstance(pointer, int) or pointer.stepped:
+            return False
+        address = pointer.base + pointer.displacement
+        bases = (address,) if self._image.arch.shares_anchors else (address, pointer.base)
+        return 0 < array.start - address <= LONGEST_BIAS and not any(map(self.survey.starts_array, bases))
 
     def _before(self, span: range, lowest: int) -> Iterator[range]:
         """The extents down to there, nearest first."""
@@ -261,13 +267,10 @@ class Variables:
         indexed = [write for write in findings.writes if isinstance(write.to, Indexed) and reaches(write.to)]
         escapes = list(filter(reaches, findings.escapes))
         anywhere = [(write.size, write.value) for write in indexed] + [(1, ANY)] * bool(escapes)
-        vague = [each for each in (*escapes, *(write.to for write in indexed)) if isinstance(each, Indexed)]
-        is_array = self._data.extent(span.start).sized and len(span) >= _SMALLEST_ARRAY
-        runs_on = any(
-            not is_array or span.start not in (each.base, each.base + each.displacement) for each in vague
-        )
+        pointers = (*findings.escapes, *(write.to for write in findings.writes))
+        biased = len(span) >= SMALLEST_ARRAY and any(self._may_be_biased(each, span) for each in pointers)
         stores = [write for write in findings.writes if isinstance(write.to, int)]
-        return _Changes(stores, anywhere, runs_on, findings.complete)
+        return _Changes(stores, anywhere, biased, findings.complete)
 
 
 def changeable_memory(image: Image) -> Ranges:

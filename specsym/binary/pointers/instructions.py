@@ -10,6 +10,7 @@ from specsym.binary.pointers.effects import Arguments, Effects, Write
 from specsym.binary.pointers.frame import Frame
 from specsym.binary.pointers.values import (
     ANY,
+    LONGEST_BIAS,
     MOST_CONSTANTS,
     UNKNOWN,
     Arithmetic,
@@ -107,7 +108,9 @@ class Interpreter:
             if isinstance(each, int):
                 if follows(each):
                     yield each
-            elif isinstance(each, Indexed) and (follows(each.base) or follows(each.base + each.displacement)):
+            elif isinstance(each, Indexed) and any(
+                follows(each.base + distance) for distance in (0, each.displacement, LONGEST_BIAS)
+            ):
                 yield each
 
     def escape(self, value: Value) -> None:
@@ -179,7 +182,7 @@ class Interpreter:
 
     def _write(self, to: Pointer, size: int, value: Value) -> None:
         data = self.program.data
-        places = [to] if isinstance(to, int) else [to.base, to.base + to.displacement]
+        places = [to] if isinstance(to, int) else [to.base, to.base + to.displacement, to.base + LONGEST_BIAS]
         if any(map(data.is_variable, places)) or (isinstance(to, int) and data.is_protected_late(to)):
             self.effects.writes.add(Write(to, size, value))
         else:

@@ -12,11 +12,11 @@ from specsym.binary.pointers.code import Code
 from specsym.binary.pointers.data import Data
 from specsym.binary.pointers.effects import Arguments, Effects, Write
 from specsym.binary.pointers.function import trace
-from specsym.binary.pointers.values import ANY, Arithmetic, Indexed, Pointer, Vague, Value
+from specsym.binary.pointers.values import ANY, LONGEST_BIAS, Arithmetic, Indexed, Pointer, Vague, Value
 
 _DEEPEST_CALL: Final = 6
 _HIGHEST_CALLER: Final = 4
-_SMALLEST_ARRAY: Final = 9
+SMALLEST_ARRAY: Final = 9
 _READ_BY_KERNEL: Final = ("__param", ".gnu.linkonce.this_module")
 
 
@@ -51,7 +51,7 @@ class Survey:
         self._wanted = wanted
         self.follows = cache(self._follows)
         self.objects = cache(self._objects)
-        self.arithmetic = Arithmetic(image.arch.bits, cache(self._is_data), code.holds)
+        self.arithmetic = Arithmetic(image.arch.bits, cache(self._is_data), code.holds, code.offset_tables)
         vectors = {slot for slot, register in enumerate(image.arch.registers) if register.bits == 64}
         flags = {slot for slot, register in enumerate(image.arch.registers) if register.name[:3] == "cc_"}
         self.kept_slots = frozenset((vectors - flags).union(image.arch.unicorn_registers))
@@ -120,6 +120,11 @@ class Survey:
 
     def pointers(self, value: Value) -> list[Pointer]:
         return [each for each in value if isinstance(each, int | Indexed) and self.objects(each)]
+
+    def starts_array(self, address: int) -> bool:
+        """Whether a symbol says that an object of more than one word starts there."""
+        span, sized = self.data.extent(address)
+        return sized and span.start == address and len(span) >= SMALLEST_ARRAY
 
     def is_exposed(self, function: int, private: Sequence[range] = ()) -> bool:
         """Whether it may have callers other than those that name it in a call or jump.
@@ -211,13 +216,15 @@ class Survey:
             if self.code.holds(pointer) or self._image.import_at(pointer):
                 return [range(pointer, pointer + 1)] if self._wanted(pointer) else []
             return [self.data.extent(pointer).span] if self._is_data(pointer) else []
-        places = [pointer.base + pointer.displacement]
-        own = self.data.extent(pointer.base)
-        if not self._image.arch.shares_anchors and pointer.base not in self.code.offset_tables:
-            is_array = own.sized and own.span.start == pointer.base and len(own.span) >= _SMALLEST_ARRAY
-            places = [pointer.base] if is_array and pointer.displacement != -1 else [pointer.base, *places]
-        elif pointer.displacement < 0 and self._image.arch.shares_anchors:
-            places.append(pointer.base)
+        base, displacement = pointer.base, pointer.displacement
+        places = [base, base + displacement]
+        if pointer.from_end:
+            # It counts down, maybe from just past the end of the object.
+            places.append(base - 1)
+        elif self._image.arch.shares_anchors:
+            places = places[displacement >= 0 :]
+        elif self.starts_array(base):
+            places = [base]
         return list({self.data.extent(place).span for place in places if self._is_data(place)})
 
 
@@ -238,6 +245,8 @@ class _Search:
         self._found.escapes.update(escaped)
         for span in spans:
             self._include(span)
+            if len(span) >= SMALLEST_ARRAY:
+                self._add(self._code.naming(range(span.start - LONGEST_BIAS, span.start)), 0)
         progress = None
         while self._found.complete and progress != (self._survey.version, len(self._order)):
             progress = (self._survey.version, len(self._order))

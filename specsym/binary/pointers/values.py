@@ -1,7 +1,7 @@
 """What a register or a stack slot may hold: a small set of possibilities."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Set
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import product
 from math import prod
@@ -10,6 +10,8 @@ from typing import Final
 from specsym.arch.operations import Operation, signed
 
 MOST_CONSTANTS: Final = 64
+LONGEST_BIAS: Final = 1024
+"""How far before an array a compiler may point, having folded a constant of the index into the address."""
 _REALIGNED: Final = 1 << 16
 """How far down the stack is taken to move when it moves by an unknown amount."""
 _FURTHEST_STEP: Final = 4096
@@ -19,6 +21,8 @@ class Vague(Enum):
     UNKNOWN = auto()
     ARGUMENT = auto()
     """What the caller passed."""
+    NEGATED = auto()
+    """Most likely below zero."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +31,10 @@ class Indexed:
 
     base: int
     displacement: int = 0
+    from_end: bool = False
+    """Whether the amount is most likely subtracted."""
+    stepped: bool = False
+    """Whether a loop moves it on from the address. If not, a compiler may have biased the address."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +88,14 @@ def only_constant(value: Value) -> int | None:
 class Arithmetic:
     """`is_data` tells the constants that may be pointers to objects, and `is_code` those to functions."""
 
-    def __init__(self, bits: int, is_data: Callable[[int], bool], is_code: Callable[[int], bool]) -> None:
+    def __init__(
+        self,
+        bits: int,
+        is_data: Callable[[int], bool],
+        is_code: Callable[[int], bool],
+        offset_tables: Set[int],
+    ) -> None:
+        self._offset_tables = offset_tables
         self._bits = bits
         self._is_data = is_data
         self._is_code = is_code
@@ -110,11 +125,15 @@ class Arithmetic:
                 added.add(Stack(min(offsets, default=each.offset), True))
             elif isinstance(each, Indexed):
                 seen = any(isinstance(known, Indexed) and known.base == each.base for known in old)
-                added.add(Indexed(each.base, -(each.displacement < 0)) if seen else each)
+                added.add(
+                    replace(each, displacement=0, from_end=each.from_end or each.displacement < 0)
+                    if seen
+                    else each
+                )
             elif not isinstance(each, int):
                 added.add(each)
             elif near := [k for k in old if self._is_step(k, each)]:
-                added.update(Indexed(k, -(each < k)) for k in near if isinstance(k, int))
+                added.update(Indexed(k, from_end=each < k, stepped=True) for k in near if isinstance(k, int))
             elif self._is_code(each) and not any(isinstance(k, int) and 0 < abs(k - each) < 4 for k in old):
                 added.add(each)
             else:
@@ -129,6 +148,11 @@ class Arithmetic:
         if all(type(each) is int for each in constants):
             return operation.compute(*constants)
         name, first, last = operation.name, constants[0], constants[-1]
+        if (name == "sub" and first == 0) or (
+            first is Vague.NEGATED
+            and (name in ("shl", "mul", "sext") or (name == "add" and not self._is_pointer(last)))
+        ):
+            return Vague.NEGATED
         if name in ("zext", "sext", "extract") and not operation.offset:
             keeps = first is Vague.ARGUMENT or (isinstance(first, Indexed) and operation.bits >= 32)
             whole = operation.bits >= self._bits and isinstance(first, Stack | Loaded | Returned)
@@ -139,8 +163,9 @@ class Arithmetic:
             first, last = last, first
         if isinstance(last, int) and isinstance(first, Stack | Indexed):
             return self._displaced(name, first, signed(last, operation.bits))
-        if name == "sub" and isinstance(first, int) and self._is_data(first):
-            return Indexed(first, -1)
+        subtracts = name == "sub" or (name == "add" and last is Vague.NEGATED)
+        if subtracts and isinstance(first, int) and self._is_data(first) and first not in self._offset_tables:
+            return Indexed(first, from_end=True)
         return self._moved(first)
 
     def _displaced(self, name: str, pointer: Stack | Indexed, amount: int) -> Possibility:
@@ -148,7 +173,9 @@ class Arithmetic:
         if isinstance(pointer, Indexed):
             if distance is not None and self._is_data(distance % (1 << self._bits)):
                 return Indexed(distance % (1 << self._bits))
-            return Indexed(pointer.base, pointer.displacement + (distance or 0))
+            if pointer.base in self._offset_tables:
+                return Indexed(pointer.base + (distance or 0))
+            return replace(pointer, displacement=pointer.displacement + (distance or 0))
         if distance is not None:
             return Stack(pointer.offset + distance, pointer.varies)
         return realigned(pointer) if name == "and" and not pointer.varies else Stack(pointer.offset, True)
