@@ -46,9 +46,12 @@ _X86_BASED = re.compile(
 )
 _X86_NEAR = re.compile(rb"(?:[\xe8\xe9]|\x0f[\x80-\x8f])(?=...[\x00\xff])", re.DOTALL)
 _X86_SHORT = re.compile(rb"\xeb(?=.)", re.DOTALL)
+# The segment's prefix, on any access but one to the stack canary.
 _X86_THREAD = {
-    64: re.compile(rb"\x64(?=.{1,6}\x25(?:\0\0\0\0|...\xff)|.{1,7}..\xff\xff)", re.DOTALL),
-    32: re.compile(rb"\x65(?=.{1,5}(?:\0\0\0\0|..\xff\xff))", re.DOTALL),
+    64: re.compile(
+        rb"\x64(?!.{2,3}\x25\x28\0\0\0)(?=\x66?[\x40-\x4f]?[\0-\x3b\x80-\x8b\xc0-\xff])", re.DOTALL
+    ),
+    32: re.compile(rb"\x65(?!.{1,2}\x14\0\0\0)(?=\x66?[\0-\x3b\x80-\x8b\xa0-\xa3\xc0-\xff])", re.DOTALL),
 }
 _LEA, _PUSH, _MOVES = 0x8D, 0x68, range(0xB8, 0xC0)
 

@@ -65,6 +65,7 @@ class _Changes(NamedTuple):
     biased: bool
     """Whether it is an array that an indexed write from shortly before it may be meant for."""
     complete: bool
+    cost: int
 
 
 class Variables:
@@ -75,6 +76,7 @@ class Variables:
     ) -> None:
         self.survey = survey
         self._history = history
+        self._is_refining = False
         self._constructed = constructed
         self._constructed_at = sorted(constructed)
         self._image, self._data = survey.code.image, survey.data
@@ -217,7 +219,7 @@ class Variables:
         """With no symbol, the address may be a field that is reached from the start of an earlier extent."""
         extent = self._data.extent(address)
         spans = [extent.span]
-        if not extent.sized:
+        if not extent.sized and self._of(extent.span).complete:
             lowest = max(self._data.unsized_stretch(address).start, address - _LONGEST_STRUCTURE)
             spans += self._before(extent.span, lowest)
         return [
@@ -234,9 +236,11 @@ class Variables:
             return False
         if extent.sized or self._of(extent.span).biased:
             return self._of(extent.span).biased
+        cost = 0
         for span in self._before(extent.span, self._data.unsized_stretch(address).start):
             changes = self._of(span)
-            if changes.anywhere or not changes.complete:
+            cost += changes.cost
+            if changes.anywhere or not changes.complete or cost > 4 * _BUDGET:
                 return True
             if any(isinstance(w.to, int) and 0 <= address - w.to < w.size for w in changes.stores):
                 return address - span.stop >= _LONGEST_STRUCTURE
@@ -257,8 +261,31 @@ class Variables:
 
     def _of(self, span: range) -> _Changes:
         if span not in self._changes:
-            self._changes[span] = self._sorted(span, self.survey.findings([span], _BUDGET, self._history))
+            findings = self.survey.findings([span], _BUDGET, self._history)
+            self._changes[span] = self._sorted(span, findings)
+            if findings.called_through and findings.complete and not self._is_refining:
+                self._refine(span, findings.called_through)
         return self._changes[span]
+
+    def _refine(self, span: range, variables: set[Loaded]) -> None:
+        """Its address is in an argument's register, if only by chance, at calls through these variables.
+
+        Look into their targets. If the span is one of them, suppose that it never changes, and then check.
+        """
+        rough, self._is_refining = self._changes[span], True
+        self._changes[span] = rough._replace(anywhere=[], stores=[])
+        before = set(self._changes)
+        for variable in variables:
+            targets = self.constants(frozenset({variable}), self._word)
+            self.survey.set_targets(variable, targets.values if targets.complete else None)
+        fine = self._sorted(span, self.survey.findings([span], _BUDGET, self._history))
+        for variable in variables:
+            self.survey.set_targets(variable, None)
+        for other in self._changes.keys() - before:
+            del self._changes[other]
+        is_written = bool(fine.anywhere) or any(isinstance(w.to, int) and w.to in span for w in fine.stores)
+        is_called = any(variable.span.start in span for variable in variables)
+        self._changes[span], self._is_refining = rough if is_written and is_called else fine, False
 
     def _sorted(self, span: range, findings: Findings) -> _Changes:
         def reaches(pointer: Pointer) -> bool:
@@ -270,7 +297,7 @@ class Variables:
         pointers = (*findings.escapes, *(write.to for write in findings.writes))
         biased = len(span) >= SMALLEST_ARRAY and any(self._may_be_biased(each, span) for each in pointers)
         stores = [write for write in findings.writes if isinstance(write.to, int)]
-        return _Changes(stores, anywhere, biased, findings.complete)
+        return _Changes(stores, anywhere, biased, findings.complete, findings.cost)
 
 
 def changeable_memory(image: Image) -> Ranges:

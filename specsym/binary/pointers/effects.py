@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from specsym.binary.pointers.values import Pointer, Value
+from specsym.binary.pointers.values import Loaded, Pointer, Value
 
 
 class Write(NamedTuple):
@@ -32,16 +32,20 @@ class Effects:
     """The functions of the program that it calls itself."""
     calls_unknown_code: bool = False
     """Whether it calls through a pointer whose values are not known."""
+    called_through: set[Loaded] = field(default_factory=set)
+    """The variables through which it passes pointers to functions that are not yet known."""
     passed_over: set[int] = field(default_factory=set)
     """Functions that were called and not entered."""
+    withheld: set[Pointer] = field(default_factory=set)
+    """Passed to callees, but not followed into them, since the question was about others."""
     too_deep: set[int] = field(default_factory=set)
-    """Those of them that should have been."""
+    """Functions that should have been entered."""
     results: dict[int, Value] = field(default_factory=dict)
     """The result registers on return."""
     meant_result: Value = frozenset()
     """What the first of them holds for no other purpose than to be returned."""
     cost: int = 0
-    """The function's own instructions."""
+    """How many of the function's own instructions were run."""
     callees: set["Effects"] = field(default_factory=set)
 
     def include(self, callee: "Effects") -> None:
@@ -52,4 +56,6 @@ class Effects:
             self.copied |= callee.copied
             self.loaded |= callee.loaded
             self.passed_over |= callee.passed_over
+            self.withheld |= callee.withheld
+            self.called_through |= callee.called_through
             self.too_deep |= callee.too_deep

@@ -16,6 +16,7 @@ from specsym.binary.pointers.values import (
     ANY,
     ARGUMENT,
     UNKNOWN,
+    Loaded,
     Returned,
     Stack,
     Value,
@@ -69,7 +70,6 @@ class _Tracer:
                 self._enter_strays(strays[-1:])
             address += self._sizes.get(address) or 1
         self._enter_strays(strays)
-        self._effects.cost = len(self._sizes)
         return self._effects
 
     def _enter_strays(self, strays: list[int]) -> None:
@@ -122,6 +122,8 @@ class _Tracer:
         machine = self._machine
         while instruction := self._code.instruction(address):
             self._sizes[address] = instruction.size
+            self._effects.cost += 1
+            self._program.spend()
             following = address + instruction.size
             goes_on = self._step(instruction) and following != self._extent.stop
             if not goes_on:
@@ -209,6 +211,11 @@ class _Tracer:
             if behind is None:
                 return True
             target = behind
+        for variable in [each for each in target if isinstance(each, Loaded)]:
+            if (known := self._program.targets_in(variable)) is not None:
+                target = target - {variable} | known
+            else:
+                self._effects.called_through.add(variable)
         before, after = machine.frame, None
         for each in target:
             machine.frame = before.copy() if len(target) > 1 else before
@@ -342,5 +349,12 @@ class _Tracer:
         return tuple(
             (place, value_of(UNKNOWN if isinstance(each, Stack) else each for each in value))
             for place, value in values
-            if value is not ANY and (whole or any(self._machine.pointers(value)))
+            if value is not ANY and (self._has_focus(value) or whole)
         )
+
+    def _has_focus(self, value: Value) -> bool:
+        pointers = list(self._machine.pointers(value))
+        if any(map(self._program.is_in_focus, pointers)):
+            return True
+        self._effects.withheld.update(pointers)
+        return False

@@ -46,6 +46,15 @@ class Program(Protocol):
     def objects(self, pointer: Pointer) -> list[range]:
         """What an access through it most likely means."""
 
+    def targets_in(self, variable: Loaded) -> frozenset[int] | None:
+        """The functions that it can hold, if they are known."""
+
+    def is_in_focus(self, pointer: Pointer) -> bool:
+        """Whether the present question is about it."""
+
+    def spend(self) -> None:
+        """Counts one instruction. Raises once the present question has had its share."""
+
     def must_enter(self, function: int) -> bool:
         """Whether calls to it matter even if they pass no address that is followed."""
 
@@ -99,7 +108,7 @@ class Interpreter:
         return pointer.offset
 
     def sum(self, a: Value, b: Value) -> Value:
-        return self.program.arithmetic.apply(self._add, [a, b])
+        return self.program.arithmetic.apply(self._add, a, b)
 
     def pointers(self, value: Value) -> Iterator[Pointer]:
         """Those that are being followed."""
@@ -166,7 +175,7 @@ class Interpreter:
         word = self._arch.word
         if size > word and value is not ANY:
             for at in range(0, size, word):
-                part = self.program.arithmetic.apply(operations.extract(8 * word, 8 * size, 8 * at), [value])
+                part = self.program.arithmetic.apply(operations.extract(8 * word, 8 * size, 8 * at), value)
                 self.store(self.sum(address, frozenset({at})), word, part)
             return
         for each in address:
@@ -212,7 +221,7 @@ class Interpreter:
             return ANY
         if operation.name == "opaque":
             return ANY
-        result = self.program.arithmetic.apply(operation, operands)
+        result = self.program.arithmetic.apply(operation, *operands)
         if operation.name == "concat" and operation.operand_bits[0] == self._arch.bits and UNKNOWN in result:
             for operand in operands:
                 self.escape(operand)
@@ -249,7 +258,7 @@ class Interpreter:
         if slot and slot[0] == size:
             return slot[1]
         if slot and slot[0] > size:
-            return self.program.arithmetic.apply(operations.extract(8 * size, 8 * slot[0], 0), [slot[1]])
+            return self.program.arithmetic.apply(operations.extract(8 * size, 8 * slot[0], 0), slot[1])
         for at in frame.overlapping(place.offset, size):
             self.escape(frame.slots[at][1])
         return ANY

@@ -1,7 +1,9 @@
 """Follows a chosen kind of address through the functions that can come by it, and through data."""
 
+import math
 from bisect import bisect_left, insort
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Final
@@ -12,7 +14,16 @@ from specsym.binary.pointers.code import Code
 from specsym.binary.pointers.data import Data
 from specsym.binary.pointers.effects import Arguments, Effects, Write
 from specsym.binary.pointers.function import trace
-from specsym.binary.pointers.values import ANY, LONGEST_BIAS, Arithmetic, Indexed, Pointer, Vague, Value
+from specsym.binary.pointers.values import (
+    ANY,
+    LONGEST_BIAS,
+    Arithmetic,
+    Indexed,
+    Loaded,
+    Pointer,
+    Vague,
+    Value,
+)
 
 _DEEPEST_CALL: Final = 6
 _HIGHEST_CALLER: Final = 4
@@ -24,6 +35,7 @@ _READ_BY_KERNEL: Final = ("__param", ".gnu.linkonce.this_module")
 class Findings:
     writes: set[Write] = field(default_factory=set)
     escapes: set[Pointer] = field(default_factory=set)
+    called_through: set[Loaded] = field(default_factory=set)
     complete: bool = True
     """If not, there was too much code to read."""
     cost: int = 0
@@ -42,6 +54,10 @@ class History:
 ANY_HISTORY: Final = History()
 
 
+class _Overspent(Exception):
+    pass
+
+
 class Survey:
     """It follows the addresses that `wanted` accepts, and those of the data that leads to them."""
 
@@ -57,11 +73,38 @@ class Survey:
         self.kept_slots = frozenset((vectors - flags).union(image.arch.unicorn_registers))
         self._traces: dict[tuple[int, Arguments | None], tuple[Effects, int]] = {}
         self._running: list[int] = []
+        self._targets: dict[Loaded, frozenset[int] | None] = {}
+        self._focus: Set[range] = frozenset()
+        self._left = math.inf
         self._entered: set[int] = set()
         self._stored: dict[int, set[Pointer]] = {}
         self._stored_at: list[int] = []
         self._news: list[int] = []
         """In order: each variable that was found to hold a further pointer, and each function to enter."""
+
+    @contextmanager
+    def focused(self, spans: Set[range], instructions: int) -> Iterator[None]:
+        """Within this, addresses in the spans are followed into callees, for that many instructions."""
+        self._focus, self._left = spans, instructions
+        try:
+            yield
+        finally:
+            self._focus, self._left = frozenset(), math.inf
+
+    def is_in_focus(self, pointer: Pointer) -> bool:
+        return not self._focus.isdisjoint(self.objects(pointer))
+
+    def spend(self) -> None:
+        self._left -= 1
+        if self._left < 0:
+            raise _Overspent
+
+    def targets_in(self, variable: Loaded) -> frozenset[int] | None:
+        return self._targets.get(variable)
+
+    def set_targets(self, variable: Loaded, targets: frozenset[int] | None) -> None:
+        self._targets[variable] = targets
+        self._news.append(variable.span.start)
 
     def must_enter(self, function: int) -> bool:
         return function in self._entered
@@ -80,7 +123,7 @@ class Survey:
 
     def effects(self, function: int, arguments: Arguments | None = None) -> Effects:
         known, seen = self._traces.get((function, arguments), (None, 0))
-        if known is None or any(self._outdates(known, news) for news in self._news[seen:]):
+        if known is None or self._is_outdated(known, self._news[seen:]):
             self._running.append(function)
             try:
                 known = trace(self, function, arguments)
@@ -184,8 +227,10 @@ class Survey:
             return []
         return [range(s.start, s.end) for s in self._image.sections if s.name in _READ_BY_KERNEL]
 
-    def _outdates(self, effects: Effects, news: int) -> bool:
-        return news in effects.passed_over or any(news in span for span in effects.loaded)
+    def _is_outdated(self, effects: Effects, news: list[int]) -> bool:
+        if any(each in effects.passed_over or any(each in span for span in effects.loaded) for each in news):
+            return True
+        return any(map(self.is_in_focus, effects.withheld))
 
     def _is_data(self, address: int) -> bool:
         return self._image.segment_at(address) is not None and not self.code.holds(address)
@@ -247,17 +292,23 @@ class _Search:
             self._include(span)
             if len(span) >= SMALLEST_ARRAY:
                 self._add(self._code.naming(range(span.start - LONGEST_BIAS, span.start)), 0)
-        progress = None
-        while self._found.complete and progress != (self._survey.version, len(self._order)):
-            progress = (self._survey.version, len(self._order))
-            self._found.writes.clear()
-            for function in self._order:
-                if self._found.cost > self._budget:
-                    self._found.complete = False
-                    break
-                self._read(function)
+        try:
+            with self._survey.focused(self._spans, self._budget):
+                self._read_all()
+        except _Overspent:
+            self._found.complete = False
         self._finish()
         return self._found
+
+    def _read_all(self) -> None:
+        progress = None
+        while progress != (progress := (self._survey.version, len(self._order), len(self._spans))):
+            self._found.writes.clear()
+            for function in self._order:
+                # Work that an earlier question paid for counts too, so that the order of questions does not.
+                if self._found.cost > self._budget:
+                    raise _Overspent
+                self._read(function)
 
     def _include(self, first: range) -> None:
         code, data, pending = self._code, self._data, [first]
@@ -283,9 +334,6 @@ class _Search:
                 self._heights[function] = height
                 self._order.append(function)
 
-    def _matters(self, pointer: Pointer) -> bool:
-        return not self._spans.isdisjoint(self._survey.objects(pointer))
-
     def _read(self, function: int) -> None:
         survey, found = self._survey, self._found
         effects = survey.effects(function)
@@ -293,20 +341,22 @@ class _Search:
             self._paid.add(each)
             found.cost += each.cost
         found.escapes |= effects.escapes
+        if any(map(survey.is_in_focus, effects.escapes)):
+            found.called_through |= effects.called_through
         for pointer in effects.copied:
             found.escapes.update(*map(survey.held, survey.objects(pointer)))
         for write in effects.writes:
-            for pointer in filter(self._matters, survey.pointers(write.value)):
+            for pointer in filter(survey.is_in_focus, survey.pointers(write.value)):
                 if isinstance(write.to, int):
                     survey.note_store(write.to, pointer)
                     self._include(self._data.extent(write.to).span)
             if function in self._history.settled:
                 continue
-            if Vague.ARGUMENT in write.value and self._matters(write.to):
+            if Vague.ARGUMENT in write.value and survey.is_in_focus(write.to):
                 write = write._replace(value=write.value - {Vague.ARGUMENT} | self._climb(function))
             found.writes.add(write)
         results = [pointer for value in effects.results.values() for pointer in survey.pointers(value)]
-        if any(map(self._matters, results)) and self._climb(function):
+        if any(map(survey.is_in_focus, results)) and self._climb(function):
             found.escapes.update(survey.pointers(survey.returned(function, effects)))
 
     def _climb(self, function: int) -> Value:

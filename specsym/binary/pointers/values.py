@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import lru_cache
 from itertools import product
 from math import prod
 from typing import Final
@@ -15,6 +16,7 @@ LONGEST_BIAS: Final = 1024
 _REALIGNED: Final = 1 << 16
 """How far down the stack is taken to move when it moves by an unknown amount."""
 _FURTHEST_STEP: Final = 4096
+_MOST_REMEMBERED: Final = 1 << 16
 
 
 class Vague(Enum):
@@ -99,12 +101,13 @@ class Arithmetic:
         self._bits = bits
         self._is_data = is_data
         self._is_code = is_code
+        self.apply = lru_cache(_MOST_REMEMBERED)(self._apply)
 
-    def apply(self, operation: Operation, operands: list[Value]) -> Value:
+    def _apply(self, operation: Operation, *operands: Value) -> Value:
         if operation.name == "select":
             return self.joined(operands[1], operands[2])
         if prod(map(len, operands)) > MOST_CONSTANTS:
-            operands = [self.blurred(operand) for operand in operands]
+            operands = tuple(map(self.blurred, operands))
         return value_of(self._result(operation, row) for row in product(*operands))
 
     def joined(self, a: Value, b: Value) -> Value:
