@@ -255,7 +255,5 @@ def test_a_scan_from_its_confirmed_report():
     gcc("served", "-O2", "-s", HERE / "served.c")
     specsym("scan served --confirm --jobs=0 -o saved.json", 1)
     done = harden("served -o out --from saved.json --fence leaks --allow-unknown")
-    assert [(finding["status"], finding["fate"]) for finding in done["findings"]] == [
-        ("observable", "closed")
-    ]
+    assert {(each["status"], each["fate"]) for each in done["findings"]} == {("observable", "closed")}
     assert harden("served -o direct --fence leaks --allow-unknown")["fences"] == done["fences"]

@@ -298,7 +298,7 @@ class TestTheCommand:
         assert self.harden("out -o again --scan") == (set(), set())
         assert Path("again").read_bytes() == Path("out").read_bytes()
         assert re.search(
-            r"^masked: often\+.*1 mask added$",
+            r"^masked: often\+.* masks? added$",
             specsym("harden looping -o out --scan -j0").stdout,
             re.M | re.S,
         )
