@@ -8,18 +8,28 @@ import angr
 
 from specsym.analysis.function import Check, Request
 from specsym.api.checking import convert
-from specsym.binary.loading import load
+from specsym.binary.image import Image, Symbol
+from specsym.binary.loading import load_at
 from specsym.config.options import Options
 from specsym.core.errors import UsageError
 from specsym.core.findings import FunctionReport, Reason, Verdict
 from specsym.core.stops import Cause
 from specsym.report.identity import with_ids
 from specsym.solve.adoption import adopt
+from specsym.solve.customisation import (
+    patched_addresses,
+    require_usual_project,
+    require_usual_state,
+    untouched_copy,
+)
 from specsym.solve.technique import Exploration
+from specsym.speculation.program import program_of
 from specsym.summaries import Summary
 
 __all__ = ["Speculation"]
 
+_LOWEST_BASE = 0x10000
+"""Below it, an address cannot be told from an ordinary number."""
 _OPTIONS = frozenset(
     {
         "secret",
@@ -66,13 +76,12 @@ class Speculation(angr.ExplorationTechnique):  # type: ignore[misc]
     def setup(self, simgr: angr.SimulationManager) -> None:
         if len(simgr.active) != 1 or not self.project.filename:
             raise UsageError("Speculation needs a project made from a file, and exactly one active state")
-        [state], [image], main = simgr.active, load([self.project.filename]), self.project.loader.main_object
-        if main.is_relocatable:
-            raise UsageError(
-                "Speculation needs a linked file: angr lays out an object's sections in its own way"
-            )
-        shift = image.bias - (main.mapped_base - main.linked_base)
-        [function] = image.functions(hex(state.addr + shift - image.bias))
+        [state], self._untouched = simgr.active, untouched_copy(self.project)
+        require_usual_project(self.project, self._untouched)
+        image = _image_of(self.project)
+        function = _function_at(image, state.addr)
+        usual = self._untouched.factory.call_state(state.addr, prototype="void f(void)")
+        require_usual_state(state, usual)
         options = self._options
         request = Request(
             function=function,
@@ -81,11 +90,10 @@ class Speculation(angr.ExplorationTechnique):  # type: ignore[misc]
             report_reads=bool(options.report_reads),
         )
         self._check = check = Check(image, request, self._summaries)
-        adopt(
-            state, check.subject, check.values, self._secrets, lambda at: at + shift * main.contains_addr(at)
-        )
+        adopt(state, usual, check.subject, check.values, self._secrets)
+        self._patches = list(patched_addresses(self.project, self._untouched))
         check.screen()
-        self._exploration = Exploration(check.new_search(), shift)
+        self._exploration = Exploration(check.new_search())
         self._exploration.setup(simgr)
         self._ended = False
         if not simgr.active:
@@ -103,6 +111,9 @@ class Speculation(angr.ExplorationTechnique):  # type: ignore[misc]
         check, exploration = self._check, self._exploration
         if self._ended:
             return simgr
+        require_usual_project(self.project, self._untouched)
+        if list(patched_addresses(self.project, self._untouched)) != self._patches:
+            raise UsageError("Speculation has taken the memory over; patch it before use_technique")
         self._ended = True
         with check.bounded():
             try:
@@ -129,3 +140,22 @@ class Speculation(angr.ExplorationTechnique):  # type: ignore[misc]
             verdict = Verdict.LEAK if report.verdict is Verdict.LEAK else Verdict.UNKNOWN
             report = replace(report, verdict=verdict, reasons=(*report.reasons, reason))
         return with_ids([report])[0]
+
+
+def _image_of(project: angr.Project) -> Image:
+    """At angr's addresses, so that every constant in the state means the same."""
+    main = project.loader.main_object
+    image = load_at(project.filename, main.min_addr)
+    if main.min_addr < _LOWEST_BASE or main.max_addr >= image.arch.layout.heap_start:
+        raise UsageError(
+            f"Speculation cannot use a file at {main.min_addr:#x}; let angr choose its base_addr"
+        )
+    return image
+
+
+def _function_at(image: Image, address: int) -> Symbol:
+    """Further on, a function has a frame and flags, which are not taken over."""
+    named = image.function_at(address)
+    if named.address != address if named else address not in program_of(image).functions:
+        raise UsageError(f"Speculation must start where a function of the file does, and not at {address:#x}")
+    return named or image.functions(hex(image.shown_address(address)))[0]

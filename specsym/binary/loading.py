@@ -83,6 +83,13 @@ def load(
     return images
 
 
+def load_at(path: str, base: int) -> Image:
+    """A program or library, with its lowest page at `base` if it is position-independent."""
+    file = _open(path)
+    target = Target(path, file.sha256, _arch(file.elves[0]).name)
+    return _image(target, file.elves[:1], [], DEFAULT_KERNEL_FEATURES, base=base)
+
+
 def reload(target: Target, *, cc: str | None = None, cflags: Sequence[str] = ()) -> Image:
     """The image that a report was made from. The report's own compiler and flags are never run."""
     if target.sources and (target.cc, tuple(target.cflags)) != (cc, tuple(cflags)):
@@ -237,11 +244,12 @@ def _image(
     features: tuple[str, ...],
     *,
     lazily: bool = False,
+    base: int | None = None,
 ) -> Image:
     arch = _arch(elves[0])
     own: list[Module] = []
     for elf in elves:
-        _append(own, elf, arch)
+        _append(own, elf, arch, base)
 
     @cache
     def link() -> Linker:
@@ -263,14 +271,14 @@ def _image(
     return Image(target, arch, own, link)
 
 
-def _append(modules: list[Module], elf: Elf, arch: Arch) -> None:
+def _append(modules: list[Module], elf: Elf, arch: Arch, first: int | None = None) -> None:
     if _arch(elf) is not arch:
         raise TargetError(
             f"{elf.name} is for {_arch(elf).name}, but {modules[0].elf.name} is for {arch.name}"
         )
     if modules and elf.type == ET_EXEC:
         raise TargetError(f"{elf.name} is a program at a fixed address, and cannot be loaded as a library")
-    first = arch.layout.object_base if elf.type == ET_REL else arch.layout.image_base
+    first = first or (arch.layout.object_base if elf.type == ET_REL else arch.layout.image_base)
     base = align_up(modules[-1].end, _MODULE_ALIGNMENT) if modules else first
     kind = ObjectModule if elf.type == ET_REL else LinkedModule
     modules.append(kind(elf, _MACHINES[elf.machine][1], base))

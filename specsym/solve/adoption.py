@@ -1,201 +1,138 @@
-"""Takes over what a script has put in an angr state: arguments, memory and constraints."""
+"""Takes over what a script has put in an angr state: registers, memory and constraints."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial, reduce
 from itertools import groupby
 from typing import Any, Final
 
 import angr
 
-from specsym.arch import operations
 from specsym.core.errors import UsageError
-from specsym.machine import inputs
+from specsym.machine.entry import MOST_BUFFERS
 from specsym.machine.stage import Subject
 from specsym.machine.state import Written
-from specsym.machine.terms import Unknown, Value
 from specsym.machine.values import Values
+from specsym.solve.customisation import patched_addresses
+from specsym.solve.translation import Translator
 
-_BINARY: Final = {
-    "__add__": "add",
-    "__sub__": "sub",
-    "__mul__": "mul",
-    "__floordiv__": "udiv",
-    "__mod__": "urem",
-    "__and__": "and",
-    "__or__": "or",
-    "__xor__": "xor",
-    "__lshift__": "shl",
-    "__rshift__": "ashr",
-    "LShR": "lshr",
-    "And": "and",
-    "Or": "or",
-}
-_COMPARISONS: Final = {
-    "__eq__": ("eq", False, False),
-    "__ne__": ("eq", False, True),
-    "ULT": ("ult", False, False),
-    "UGT": ("ult", True, False),
-    "UGE": ("ult", False, True),
-    "ULE": ("ult", True, True),
-    "SLT": ("slt", False, False),
-    "SGT": ("slt", True, False),
-    "SGE": ("slt", False, True),
-    "SLE": ("slt", True, True),
-}
-"""Each as (comparison, operands swapped, result negated)."""
-_STACK_ARGUMENTS: Final = 16
 _PAGE: Final = 4096
+_NEAR_STACK: Final = 1 << 16
+_VECTOR_LANE: Final = re.compile(r"(ymm|v)(\d+)_(\d)")
+_LITTLE: Final = "Iend_LE"
 
 
 def adopt(
-    state: angr.SimState,
-    subject: Subject,
-    values: Values,
-    secrets: Iterable[Any],
-    rebase: Callable[[int], int],
+    state: angr.SimState, usual: angr.SimState, subject: Subject, values: Values, secrets: Iterable[Any]
 ) -> None:
-    """Changes the subject's entry to match. `rebase` turns angr's address into the image's."""
-    arch, entry = subject.initial.image.arch, subject.entry
-    convention, call = arch.convention, entry.calls[-1]
-    translate = _Translator(values, {name for secret in secrets for name in secret.variables}, rebase)
-    state = state.copy()
-    state.options |= {
-        angr.options.SYMBOL_FILL_UNCONSTRAINED_REGISTERS,
-        angr.options.SYMBOL_FILL_UNCONSTRAINED_MEMORY,
-    }
-    registers = list(call.registers)
-    for slot in convention.arguments:
-        registers[slot] = translate.word(state.registers.load(arch.registers[slot].name))
-    entry.calls[-1] = replace(call, registers=tuple(registers))
-
-    stack = state.solver.eval_one(state.regs.sp)
-    arguments = range(
-        stack + convention.stack_arguments, stack + convention.stack_arguments + _STACK_ARGUMENTS * arch.word
-    )
-    changed = state.memory.changed_bytes(state.project.factory.blank_state().memory)
-    blank = state.project.factory.blank_state(add_options={angr.options.SYMBOL_FILL_UNCONSTRAINED_MEMORY})
-    stored = [
-        at for at in sorted(changed) if not stack <= at < arguments.start and _is_written(state, blank, at)
-    ]
-    for _, run in groupby(enumerate(stored), lambda pair: (pair[1] - pair[0], pair[1] // arch.word)):
-        addresses = [at for _, at in run]
-        start, size = addresses[0], len(addresses)
-        value = translate.word(state.memory.load(start, size, endness="Iend_LE"))
-        if start in arguments:
-            entry.stored.append(Written(call.top + start - arguments.start, size, value))
-        if not subject.initial.is_mapped(rebase(start)):
-            subject.initial.declare(start - start % _PAGE, _PAGE, secret=False)
-        entry.stored.append(Written(rebase(start), size, value))
-    entry.constraints += [translate.bits(constraint, 0, 1) for constraint in state.solver.constraints]
+    """Changes the subject's entry to match. `usual` is the same call in a project that nobody has changed."""
+    translate = Translator(values, {name for secret in secrets for name in _variables(secret)})
+    adoption = _Adoption(state, usual, subject, translate)
+    adoption.take_registers()
+    adoption.take_memory()
     if unused := translate.unused_secrets():
-        raise UsageError(f"the secret {unused[0]} is in no argument or memory of the state")
+        raise UsageError(f"the secret {unused[0]} is in no register or memory of the state")
+    subject.entry.constraints += [translate.bits(constraint, 0, 1) for constraint in state.solver.constraints]
 
 
-def _is_written(state: angr.SimState, blank: angr.SimState, address: int) -> bool:
-    """Whole pages count as changed; a byte that nobody wrote reads as the file's, or as angr's filler."""
-    byte = state.memory.load(address, 1)
-    if byte.symbolic:
-        return not all(name.startswith("mem_") for name in byte.variables)
-    return not byte.identical(blank.memory.load(address, 1))
+def _variables(secret: Any) -> Iterable[str]:
+    if not (names := getattr(secret, "variables", None)):
+        raise UsageError(f"a secret must be a claripy variable, and {secret!r} has none")
+    return list(names)
 
 
-class _Translator:
-    def __init__(self, values: Values, secrets: set[str], rebase: Callable[[int], int]) -> None:
-        self._values = values
-        self._secrets = secrets
-        self._rebase = rebase
-        self._unknowns: dict[tuple[str, int], Unknown] = {}
-        self._done: dict[tuple[int, int, int], Value] = {}
-
-    def unused_secrets(self) -> list[str]:
-        return sorted(self._secrets - {name for name, _ in self._unknowns})
-
-    def word(self, ast: Any) -> Value:
-        value, domain = self.bits(ast, 0, ast.size()), self._values.domain
-        whole = isinstance(value, int) and ast.size() == domain.word_bits
-        return domain.literal(self._rebase(value)) if whole and isinstance(value, int) else value
-
-    def bits(self, ast: Any, low: int, count: int) -> Value:
-        """At most 64 bits of an expression, which may be wider."""
-        key = (ast.hash(), low, count)
-        if key not in self._done:
-            self._done[key] = self._bits(ast, low, count)
-        return self._done[key]
-
-    def _bits(self, ast: Any, low: int, count: int) -> Value:
-        if ast.op in ("BVV", "BoolV"):
-            return int(ast.args[0]) >> low & (1 << count) - 1
-        if ast.op == "Extract":
-            return self.bits(ast.args[2], ast.args[1] + low, count)
-        if ast.op in ("BVS", "Concat", "Reverse"):
-            return self._from_parts(list(self._parts(ast)), low, count)
-        if _size(ast) > 64 or any(
-            _size(operand) > 64 for operand in ast.args if not isinstance(operand, int)
-        ):
-            raise UsageError(f"the state holds a {ast.op} of more than 64 bits, which cannot be taken over")
-        return self._cut(self._whole(ast), _size(ast), low, count)
-
-    def _parts(self, ast: Any) -> Iterable[tuple[int, Callable[[int, int], Value]]]:
-        """(width, a way to get its bits), from the lowest."""
-        if ast.op == "Concat":
-            return [(part.size(), partial(self.bits, part)) for part in reversed(ast.args)]
-        if ast.op == "Reverse":
-            starts = reversed(range(0, ast.size(), 8))
-            return [(8, lambda low, count, at=at: self.bits(ast.args[0], at + low, count)) for at in starts]
-        widths = [(at, min(64, ast.size() - at)) for at in range(0, ast.size(), 64)]
-        return [(width, partial(self._of_variable, ast, at, width)) for at, width in widths]
-
-    def _from_parts(
-        self, parts: list[tuple[int, Callable[[int, int], Value]]], low: int, count: int
-    ) -> Value:
-        value: Value = 0
-        start = have = 0
-        for width, get in parts:
-            first, last = max(low, start), min(low + count, start + width)
-            if first < last:
-                piece = get(first - start, last - first)
-                value = (
-                    self._values.apply(operations.concat(last - first, have), piece, value) if have else piece
-                )
-                have += last - first
-            start += width
-        return value
-
-    def _of_variable(self, ast: Any, start: int, width: int, low: int, count: int) -> Value:
-        name, domain = ast.args[0], self._values.domain
-        if (name, start) not in self._unknowns:
-            secret = name in self._secrets
-            named = 0 if secret else inputs.argument(len(self._unknowns) % _STACK_ARGUMENTS)
-            shape = domain.anything(width, -secret, named, named if width == domain.word_bits else 0)
-            label = name if ast.size() == width else f"{name}[{start + width - 1}:{start}]"
-            self._unknowns[name, start] = Unknown(shape, domain.new_support(), label)
-        return self._cut(self._unknowns[name, start], width, low, count)
-
-    def _cut(self, value: Value, width: int, low: int, count: int) -> Value:
-        return value if count == width else self._values.apply(operations.extract(count, width, low), value)
-
-    def _whole(self, ast: Any) -> Value:
-        values, bits = self._values, _size(ast)
-        trees = [operand for operand in ast.args if not isinstance(operand, int)]
-        operands = [self.bits(tree, 0, _size(tree)) for tree in trees]
-        if ast.op in _BINARY:
-            return reduce(values.function(operations.binary(_BINARY[ast.op], bits)), operands)
-        if ast.op in _COMPARISONS:
-            name, swapped, negated = _COMPARISONS[ast.op]
-            result = values.apply(
-                operations.compare(name, _size(trees[0])), *operands[:: -1 if swapped else 1]
-            )
-            return values.negate(result) if negated else result
-        if ast.op in ("Not", "__invert__"):
-            return values.apply(operations.binary("xor", bits), operands[0], (1 << bits) - 1)
-        if ast.op in ("ZeroExt", "SignExt"):
-            extend = operations.zero_extend if ast.op == "ZeroExt" else operations.sign_extend
-            return values.apply(extend(bits, _size(trees[0])), operands[0])
-        if ast.op == "If":
-            return values.select(bits, *operands)
-        raise UsageError(f"the state holds the operation {ast.op}, which cannot be taken over")
+def _byte(memory: Any, address: int) -> Any:
+    """None if nothing has been put there. An ordinary load would make a variable up."""
+    try:
+        return memory.load(address, 1, fill_missing=False)
+    except angr.errors.SimMemoryMissingError:
+        return None
 
 
-def _size(ast: Any) -> int:
-    return int(getattr(ast, "length", None) or 1)
+def _differs(memory: Any, usual: Any, address: int) -> bool:
+    byte, other = _byte(memory, address), _byte(usual, address)
+    return byte is not None and (other is None or not (byte == other).is_true())
+
+
+class _Adoption:
+    def __init__(
+        self, state: angr.SimState, usual: angr.SimState, subject: Subject, translate: Translator
+    ) -> None:
+        self._state, self._usual = state.copy(), usual
+        self._state.options.add(angr.options.SYMBOL_FILL_UNCONSTRAINED_REGISTERS)
+        self._subject, self._translate = subject, translate
+        self._arch = subject.initial.image.arch
+
+    def take_registers(self) -> None:
+        entry, layout, slots = self._subject.entry, self._state.arch, dict(self._slots())
+        registers, own, usual = list(entry.calls[-1].registers), self._state.registers, self._usual.registers
+        for register in layout.register_list:
+            offset, size = layout.registers[register.name]
+            # The function gets a stack and a return address of its own, and flags mean nothing at its entry.
+            if register.artificial or offset in (layout.sp_offset, layout.ip_offset, layout.lr_offset):
+                continue
+            for start in range(offset, offset + size, 8):
+                width = min(8, offset + size - start)
+                if not any(_differs(own, usual, at) for at in range(start, start + width)):
+                    continue
+                if start not in slots:
+                    raise UsageError(f"Speculation cannot take over the register {register.name}")
+                value = own.load(start, width, endness=_LITTLE)
+                registers[slots[start]] = self._translate.word(value)
+        entry.calls[-1] = replace(entry.calls[-1], registers=tuple(registers))
+
+    def _slots(self) -> Iterator[tuple[int, int]]:
+        """(offset in angr's registers, slot) of each general register and each word of a vector."""
+        known = self._state.arch.registers
+        for slot, register in enumerate(self._arch.registers):
+            if lane := _VECTOR_LANE.fullmatch(register.name):
+                names = (f"ymm{lane[2]}", f"xmm{lane[2]}", f"q{lane[2]}")
+                offset, size = next(known[name] for name in names if name in known)
+                if 8 * int(lane[3]) < size:
+                    yield offset + 8 * int(lane[3]), slot
+            elif register.name in known and slot != self._arch.convention.thread_pointer:
+                yield known[register.name][0], slot
+
+    def _changed_memory(self) -> list[int]:
+        memory, usual = self._state.memory, self._usual.memory
+        patched = set(patched_addresses(self._state.project, self._usual.project))
+        # A page that only one of them has used would count as changed throughout.
+        for page in memory.changed_pages(usual):
+            for each in (memory, usual):
+                _byte(each, page * _PAGE)
+        return [at for at in memory.changed_bytes(usual) | patched if _differs(memory, usual, at)]
+
+    def take_memory(self) -> None:
+        state, word, stored = self._state, self._arch.word, self._subject.entry.stored
+        if len(stacks := state.solver.eval_upto(state.regs.sp, 2)) != 1:
+            raise UsageError("Speculation needs a stack pointer with one value")
+        top = stacks[0] + self._arch.convention.stack_arguments
+        # A store's other bytes may equal the file's. They count too, as the file's need not be assumed.
+        words = sorted({at - at % word for at in self._changed_memory() if not stacks[0] <= at < top})
+        held = [at for w in words for at in range(w, w + word) if _byte(state.memory, at) is not None]
+        pages: set[int] = set()
+        for _, run in groupby(enumerate(held), lambda pair: (pair[1] - pair[0], pair[1] // word)):
+            start, *rest = (at for _, at in run)
+            value = self._translate.word(state.memory.load(start, 1 + len(rest), endness=_LITTLE))
+            if abs(start - top) < _NEAR_STACK:
+                stored.append(Written(self._subject.entry.calls[-1].top + start - top, 1 + len(rest), value))
+            if (page := start - start % _PAGE) not in pages and self._is_own_memory(start):
+                pages.add(page)
+                self._subject.initial.declare(page, _PAGE, secret=False)
+            stored.append(Written(start, 1 + len(rest), value))
+
+    def _is_own_memory(self, address: int) -> bool:
+        """Whether it is the script's, and not the file's data. Raises an error if it can be neither."""
+        initial, loader = self._subject.initial, self._state.project.loader
+        if loader.main_object.contains_addr(address):
+            segment = initial.image.segment_at(address)
+            if segment is None or not segment.writable:
+                where = loader.describe_addr(address)
+                raise UsageError(f"Speculation cannot honour the patch at {where}; patch the file itself")
+            return False
+        # With 32 bits, angr's stack lies far up in our heap, where no check allocates.
+        layout = self._arch.layout
+        is_spare = layout.allocation(2 * MOST_BUFFERS) <= address < layout.heap_end
+        if address in loader.memory or (initial.is_mapped(address) and not is_spare):
+            raise UsageError(f"Speculation cannot take over the memory at {address:#x}; use another address")
+        return True

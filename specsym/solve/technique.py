@@ -1,15 +1,18 @@
 """The solver as an angr exploration technique."""
 
-from typing import Any, Final
+from typing import Any, Final, NoReturn
 
 import angr
 
+from specsym.core.errors import UsageError
 from specsym.machine.state import State
+from specsym.solve.customisation import count_breakpoints
 from specsym.solve.search import Search
 
 PLUGIN: Final = "speculation"
 DEFERRED: Final = "deferred"
 TRANSIENT: Final = "transient"
+_CHANGES: Final = ("reg_write", "mem_write", "constraints")
 
 
 class SpeculationPlugin(angr.SimStatePlugin):  # type: ignore[misc]
@@ -38,11 +41,9 @@ class SpeculationPlugin(angr.SimStatePlugin):  # type: ignore[misc]
 class Exploration(angr.ExplorationTechnique):  # type: ignore[misc]
     """Steps one state at a time, from fork to fork. The others wait in `deferred` and `transient`."""
 
-    def __init__(self, search: Search, shift: int | None = None) -> None:
-        """`shift` is the image's address less the project's. Without it, states get no address."""
+    def __init__(self, search: Search) -> None:
         super().__init__()
         self.search = search
-        self._shift = shift
         self._unexplored = 0
 
     @property
@@ -58,6 +59,8 @@ class Exploration(angr.ExplorationTechnique):  # type: ignore[misc]
     def step_state(
         self, simgr: angr.SimulationManager, state: angr.SimState, **_: Any
     ) -> dict[Any, list[Any]]:
+        if not state.has_plugin(PLUGIN) or count_breakpoints(state) != len(_CHANGES):
+            _refuse_change(state)
         paths = self.search.advance(_path(state))
         self._unexplored -= 1
         return {None: self._states(state.project, paths)}
@@ -68,9 +71,10 @@ class Exploration(angr.ExplorationTechnique):  # type: ignore[misc]
             angr.SimState(project, mode="symbolic", plugins={PLUGIN: SpeculationPlugin(path)})
             for path in paths
         ]
-        if self._shift is not None:
-            for state, path in zip(states, paths, strict=True):
-                state.ip = (path.pc - self._shift) % (1 << project.arch.bits)
+        for state, path in zip(states, paths, strict=True):
+            state.ip = path.pc
+            for event in _CHANGES:
+                state.inspect.b(event, when=angr.BP_BEFORE, action=_refuse_change)
         return states
 
     def step(
@@ -80,6 +84,10 @@ class Exploration(angr.ExplorationTechnique):  # type: ignore[misc]
         deferred, transient = simgr.stashes[DEFERRED], simgr.stashes[TRANSIENT]
         simgr.stashes[stash] = self.search.choose(simgr.stashes[stash], deferred, transient, _path)
         return simgr
+
+
+def _refuse_change(state: angr.SimState) -> NoReturn:
+    raise UsageError("Speculation has taken the state over; prepare it before use_technique")
 
 
 def _path(state: angr.SimState) -> State:
