@@ -92,7 +92,7 @@ class Code:
             return
         stage = self._accesses.stage
         secret = [part for each in operands for part, bits in each if state.facts.shape(part, bits).secret]
-        if secret and self._values.exact and arithmetic is Arithmetic.DIVIDE:
+        if secret and self._values.exact and arithmetic is Arithmetic.DIVIDE and len(operands) == 2:
             # A witness that divides by zero may trap, so it is the last resort.
             divisor, bits = operands[1][0]
             zero, twin = self._values.apply(operations.compare("eq", bits), divisor, 0), state.copy()

@@ -149,7 +149,7 @@ def test_a_select_with_no_csdb_is_a_listed_assumption(tmp_path):
 
 
 def test_a_pointer_in_a_spare_lane_is_no_test_of_alignment(tmp_path):
-    work = "psrlq xmm0, 8; mov eax, 15; movd xmm1, eax; pand xmm0, xmm1"
+    work = "mov [rsp - 24], rdi; psrlq xmm0, 8; mov eax, 15; movd xmm1, eax; pand xmm0, xmm1"
     bodies = [f"mov [rsp - 8], {spare}; movups xmm0, [rsp - 16]; {work}" for spare in ("rax", "rsp")]
     plain, stale = specsym.check(assembled(tmp_path, X86_64, bodies), args="secret", jobs=1).functions
     assert plain.verdict == stale.verdict == "secure"
