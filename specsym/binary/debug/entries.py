@@ -1,6 +1,7 @@
 """Walks DWARF entries without trusting their links."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 type Entry = Any
@@ -62,6 +63,11 @@ def name_of(entry: Entry) -> str:
     return next(filter(None, (text(origin, "DW_AT_name") for origin in origins(entry))), "")
 
 
+def linkage_name(entry: Entry) -> str:
+    attributes = ("DW_AT_linkage_name", "DW_AT_MIPS_linkage_name")
+    return next(filter(None, (text(origin, name) for origin in origins(entry) for name in attributes)), "")
+
+
 def is_c(entry: Entry) -> bool:
     return number(entry.cu.get_top_DIE(), "DW_AT_language") in _C_LANGUAGES
 
@@ -81,7 +87,12 @@ def is_from_gcc(entry: Entry) -> bool:
 
 def type_of(entry: Entry) -> Entry | None:
     typed = next((origin for origin in origins(entry) if "DW_AT_type" in origin.attributes), None)
-    return typed.get_DIE_from_attribute("DW_AT_type") if typed else None
+    found = typed.get_DIE_from_attribute("DW_AT_type") if typed else None
+    if found is not None and "DW_AT_signature" in found.attributes:
+        # An object file has each type unit in a section of its own, which is not read.
+        with suppress(KeyError):
+            return found.get_DIE_from_attribute("DW_AT_signature")
+    return found
 
 
 def ranges(entry: Entry) -> list[tuple[int, int]]:

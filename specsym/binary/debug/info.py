@@ -6,7 +6,7 @@ from functools import cached_property
 from posixpath import abspath, basename, normpath
 from typing import TYPE_CHECKING
 
-from specsym.binary.debug.entries import name_of, number, ranges
+from specsym.binary.debug.entries import name_of, number
 from specsym.binary.debug.prototypes import Prototype, read_prototype
 from specsym.binary.debug.sections import has_dwarf, split_debug_file
 from specsym.binary.debug.sources import Sources
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from specsym.binary.debug.lines import LineTable
     from specsym.binary.debug.units import Units
 
-# No verdict rests on DWARF, and on damaged entries pyelftools raises anything from KeyError to
+# On damaged entries pyelftools raises anything from KeyError to
 # AssertionError. So where it fails, what was being looked up is simply absent.
 _UNLESS_DAMAGED = suppress(Exception)
 
@@ -100,12 +100,7 @@ class DebugInfo:
         return {basename(path) for table in self._line_tables for path in table.files.values()}
 
     def prototype(self, address: int) -> Prototype | None:
-        if self.units is None:
-            return None
-        address -= self.units.bias
         with _UNLESS_DAMAGED:
-            unit = self.units.at(address)
-            scopes = unit.scopes_at(address) if unit else []
-            if scopes and ranges(scopes[0])[0][0] == address:
-                return read_prototype(scopes[0])
+            function = self.units.function(address - self.units.bias) if self.units else None
+            return read_prototype(function) if function else None
         return None

@@ -8,14 +8,36 @@ from typing import Any
 
 from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
 
-from specsym.binary.debug.entries import Entry, children, is_c, number, ranges, text
+from specsym.binary.debug.entries import (
+    Entry,
+    children,
+    is_c,
+    linkage_name,
+    name_of,
+    number,
+    origins,
+    ranges,
+    text,
+)
 from specsym.binary.debug.lines import LineTable
 from specsym.binary.debug.sections import debug_section, shared_debug_file
 from specsym.binary.elf import Elf
-from specsym.binary.modules import LinkedModule, Module
+from specsym.binary.modules import LinkedModule, Module, ObjectModule
 
-_READ = ("info", "abbrev", "str", "ranges", "loc", "addr", "str_offsets", "line_str", "loclists", "rnglists")
-_UNREAD = ("aranges", "frame", "line", "pubtypes", "pubnames", "sup", "types")
+_READ = (
+    "info",
+    "abbrev",
+    "str",
+    "ranges",
+    "loc",
+    "addr",
+    "str_offsets",
+    "line_str",
+    "loclists",
+    "rnglists",
+    "types",
+)
+_UNREAD = ("aranges", "frame", "line", "pubtypes", "pubnames", "sup")
 _CONTAINERS = ("DW_TAG_namespace", "DW_TAG_module")
 _CLASSES = ("DW_TAG_structure_type", "DW_TAG_class_type", "DW_TAG_union_type", "DW_TAG_enumeration_type")
 _SCOPES = ("DW_TAG_inlined_subroutine", "DW_TAG_lexical_block", "DW_TAG_try_block", "DW_TAG_catch_block")
@@ -46,6 +68,15 @@ class Unit:
             found.append(scope)
         return found
 
+    @cached_property
+    def folded(self) -> dict[str, Entry]:
+        """By symbol, the definitions with no address: gcc leaves one so if another is just like it."""
+        return {
+            linkage_name(entry) or name_of(entry): entry
+            for entry in self._functions(self._top)
+            if not number(entry, "DW_AT_declaration") and not ranges(entry)
+        }
+
     def _inner(self, scope: Entry) -> list[_Span]:
         if scope.offset not in self._scopes:
             entries = self._functions(scope) if scope is self._top else self._blocks(scope)
@@ -75,7 +106,7 @@ class Units:
 
     def __init__(self, elf: Elf, module: Module) -> None:
         self.bias = module.bias if isinstance(module, LinkedModule) else 0
-        self._module = module
+        self._elf, self._module = elf, module
         self._section = cache(lambda name: debug_section(elf, name, module))
         self._dwarf = _dwarf_info(elf, self._section)
         if shared := shared_debug_file(elf):
@@ -99,6 +130,28 @@ class Units:
             offset = self._find(self._unindexed, address)
         return None if offset is None else self._unit(offset)
 
+    def function(self, address: int) -> Entry | None:
+        """The one that starts there."""
+        unit = self.at(address)
+        if scopes := unit.scopes_at(address) if unit else []:
+            return scopes[0] if ranges(scopes[0])[0][0] == address else None
+        # A unit's ranges may leave a folded function out, but not those around it.
+        before = max((span for span in self._indexed if span[0] <= address), default=None)
+        after = min((span for span in self._indexed if span[0] > address), default=None)
+        units = [unit] if unit else [self._unit(span[2]) for span in (before, after) if span]
+        names = self._names.get(address, ())
+        found = [each.folded[name] for each in units for name in names if name in each.folded]
+        # Static functions of other units may have the same name.
+        return next((entry for entry in found if unit or _is_external(entry)), None)
+
+    @cached_property
+    def _names(self) -> dict[int, list[str]]:
+        bases = self._module.bases if isinstance(self._module, ObjectModule) else {}
+        names: dict[int, list[str]] = {}
+        for symbol in self._elf.symbols:
+            names.setdefault(bases.get(symbol.section, 0) + symbol.value, []).append(symbol.name)
+        return names
+
     def _find(self, spans: list[tuple[int, int, int]], address: int) -> int | None:
         return next((unit for low, high, unit in spans if low <= address < high and self._is_code(low)), None)
 
@@ -121,6 +174,10 @@ class Units:
         indexed = {unit for _, _, unit in self._indexed}
         others = (unit for unit in self._dwarf.iter_CUs() if unit.cu_offset not in indexed)
         return [(low, high, unit.cu_offset) for unit in others for low, high in ranges(unit.get_top_DIE())]
+
+
+def _is_external(function: Entry) -> bool:
+    return any(number(origin, "DW_AT_external") for origin in origins(function))
 
 
 def _dwarf_info(elf: Elf, section: Callable[[str], bytes]) -> Any:

@@ -53,7 +53,7 @@ class Claims:
         self._passing = arch.passing
         self._function = function
         self._prologue = prologue
-        self._start = ranges(function)[0][0]
+        self._start = next((low for low, _ in ranges(function)), 0)
         self._scratch = {STACK, *(arch.registers[slot].name for slot in arch.convention.clobbered)}
         self._hints: set[Spot] = set()
 

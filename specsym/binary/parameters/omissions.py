@@ -1,6 +1,6 @@
 """Notices a parameter that DWARF leaves out, as clang does at -O0 with an unused class."""
 
-from specsym.binary.debug.entries import is_from_gcc, is_rust, number, origins, text
+from specsym.binary.debug.entries import is_from_gcc, is_rust, linkage_name, number, origins
 from specsym.binary.debug.prototypes import Prototype
 from specsym.binary.image import Image
 from specsym.binary.mangling import demangled_spellings
@@ -11,8 +11,7 @@ def may_omit_parameters(image: Image, address: int, prototype: Prototype) -> boo
     function = prototype.entry
     if is_from_gcc(function) or is_rust(function):
         return False
-    mangled = next(filter(None, (text(origin, "DW_AT_linkage_name") for origin in origins(function))), "")
-    if spellings := demangled_spellings(mangled):
+    if spellings := demangled_spellings(linkage_name(function)):
         entries = [parameter.entry for parameter in prototype.parameters]
         hidden = sum(any(number(o, "DW_AT_artificial") for o in origins(entry)) for entry in entries if entry)
         return len(entries) - hidden + prototype.is_variadic < _count(spellings[0])

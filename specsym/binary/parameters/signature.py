@@ -74,7 +74,9 @@ def signature(image: Image, address: int, prototype: Prototype, further_words: i
     best = next(filter(None, explaining + fitting), None)
     if best is None:
         is_bound = freedom is not _Freedom.ANY and not is_rust(function)
-        return _claimed(variants, claims, is_bound)
+        types = [prototype.result, *(parameter.type for parameter in prototype.parameters)]
+        is_plain = all(held is None or held.kind in ("integer", "pointer") for held in types)
+        return _claimed(variants, claims, is_bound, is_plain)
     agreed = _agreed(best, claims, freedom)
     is_shown = freedom is not _Freedom.ANY or (agreed.result and agreed.result.spots[0].register in used)
     return agreed if is_shown else replace(agreed, result=None)
@@ -212,12 +214,19 @@ def _agreed(fitting: Sequence[Signature], claims: Sequence[Claim], freedom: _Fre
     return Signature(result, tuple(locations), all(each.extends for each in fitting))
 
 
-def _claimed(variants: Sequence[Sequence[Signature]], claims: Sequence[Claim], is_bound: bool) -> Signature:
-    """For a function that fits no convention. If it `is_bound` to one, its claims may be assignments."""
+def _claimed(
+    variants: Sequence[Sequence[Signature]], claims: Sequence[Claim], is_bound: bool, is_plain: bool
+) -> Signature:
+    """For a function that fits no convention. If it `is_bound` to one, its claims may be assignments.
+
+    If it `is_plain`, with only scalars, the convention cannot have been misread.
+    """
     places = {
         spot for each in variants[0] for location in each.parameters for spot in location.spots.values()
     }
     distrusts = is_bound and all(places.issuperset(claim.location.spots.values()) for claim in claims)
+    if distrusts and is_plain and all(each == variants[0][0] for each in variants[0]):
+        return variants[0][0]
     locations = []
     for position, claim in enumerate(claims):
         options = [each.parameters[position] for each in variants[0]]
