@@ -75,6 +75,8 @@ class Call:
     result: Passed | None
     parameters: tuple[Passed, ...]
     is_variadic: bool = False
+    clang_version: int | None = None
+    """The major one, if clang compiled it."""
 
 
 type Assign = Callable[[Call, Doubt], Iterator[Location | None]]

@@ -3,18 +3,19 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, pairwise, repeat
-from typing import Final, NamedTuple
+from itertools import chain, repeat
+from typing import Final
 
 from specsym.arch import operations
 from specsym.arch.passing import LANE, STACK, Location, Spot, in_registers
-from specsym.binary.debug.layout import alignment, is_aggregate, leaves, pointer_names, significant_bytes
-from specsym.binary.debug.prototypes import Member, Parameter, Prototype, Type, positional_name
+from specsym.binary.debug.layout import alignment, is_aggregate, pointer_names, significant_bytes
+from specsym.binary.debug.prototypes import Parameter, Prototype, Type, positional_name
 from specsym.binary.parameters.signature import LARGEST_BY_VALUE, by_position, signature
 from specsym.core.arguments import RESULT, Argument, Buffer, Constant, Field, Placed, Scalar, Structure
 from specsym.core.errors import UsageError, near_matches
 from specsym.machine.buffers import Buffers, constant_bytes
 from specsym.machine.initial import InitialMemory
+from specsym.machine.segments import Given, Segment, is_public, segments
 from specsym.machine.terms import Unknown, Value
 from specsym.machine.words import Words
 
@@ -24,19 +25,6 @@ _LONGEST_IN_WORDS: Final = 64
 _LEAST_RELIED_ON: Final = 16
 """Programs test pointers for lesser alignments, and keep tags in those bits, whatever the type."""
 _ON_STACK: Final = re.compile(rf"{STACK}\+(0x[0-9a-fA-F]{{1,4}}|0|[1-9][0-9]{{0,4}})")
-
-type _Given = Constant | Scalar | Buffer | Structure
-
-
-class _Segment(NamedTuple):
-    """Bytes of a parameter that have one declaration, and lie in one member."""
-
-    start: int
-    size: int
-    content: Constant | Scalar | Buffer
-    name: str
-    whole: Type | None
-    """The member's type, if this is all of it."""
 
 
 class Arguments:
@@ -137,7 +125,7 @@ class Arguments:
         self._pass(Parameter(f"%{place}", replace(self._word, size=len(spots))), content, Location(spots))
         self._overridden |= set(spots.values())
 
-    def _pass(self, parameter: Parameter, given: _Given, location: Location) -> None:
+    def _pass(self, parameter: Parameter, given: Given, location: Location) -> None:
         held = parameter.type
         self._note_secret_addresses(parameter, given)
         if location.indirect:
@@ -146,7 +134,7 @@ class Arguments:
                 parameter, type=Type("pointer", f"{held.name} *", self._arch.word, lambda: held)
             )
         elif held.size is None or held.size > LARGEST_BY_VALUE:
-            if not _is_public(given):
+            if not is_public(given):
                 raise self._unplaced(parameter.name)
             return
         elif is_aggregate(held) and isinstance(given, Buffer):
@@ -156,7 +144,7 @@ class Arguments:
         elif is_aggregate(held) and (first := location.spots.get(0)) and first.register == STACK:
             self.stacked.append((first.offset, parameter))
         names = pointer_names(parameter.name, parameter.type)
-        for segment in _segments(parameter, given):
+        for segment in segments(parameter, given):
             self._require_place(parameter, segment, location)
             # A slice's buffer goes by the slice's name.
             value = self._put(segment._replace(name=names.get(segment.start, segment.name)), location)
@@ -168,19 +156,19 @@ class Arguments:
             if (is_typed or isinstance(segment.content, Buffer)) and not location.indirect:
                 self.may_overlap.add(value)
 
-    def _note_secret_addresses(self, parameter: Parameter, given: _Given) -> None:
+    def _note_secret_addresses(self, parameter: Parameter, given: Given) -> None:
         names = pointer_names(parameter.name, parameter.type)
-        for segment in _segments(parameter, given) if names else ():
+        for segment in segments(parameter, given) if names else ():
             if segment.start in names and isinstance(segment.content, Scalar) and segment.content.secret:
                 self.notes.append(
                     f"the address in {segment.name} is secret, not what it points to; "
                     f"for that, write {names[segment.start]}=secret[SIZE]"
                 )
 
-    def _copy(self, parameter: Parameter, given: _Given) -> Scalar | Buffer:
+    def _copy(self, parameter: Parameter, given: Given) -> Scalar | Buffer:
         """What to pass for a value that the caller leaves in memory."""
         size = parameter.type.size
-        if isinstance(given, Buffer) or _is_public(given):
+        if isinstance(given, Buffer) or is_public(given):
             return given if isinstance(given, Buffer) else _PUBLIC
         if size is None:
             raise UsageError(
@@ -191,8 +179,8 @@ class Arguments:
             return Buffer(size, False, "", (Field(0, size, given),), aligned)
         return Buffer(size, given.secret, "", given.fields if isinstance(given, Structure) else (), aligned)
 
-    def _require_place(self, parameter: Parameter, segment: _Segment, location: Location) -> None:
-        if _is_public(segment.content):
+    def _require_place(self, parameter: Parameter, segment: Segment, location: Location) -> None:
+        if is_public(segment.content):
             return
         span = range(segment.start, segment.start + segment.size)
         if self._overridden.intersection(location.spots.get(at) for at in span):
@@ -212,7 +200,7 @@ class Arguments:
             f"have removed or changed; check its caller, or name the place, as in %{example}=secret"
         )
 
-    def _put(self, segment: _Segment, location: Location) -> Value | None:
+    def _put(self, segment: Segment, location: Location) -> Value | None:
         """Returns its value, if it is one whole word."""
         content, words = segment.content, self._words
         runs = list(self._runs(segment, location))
@@ -237,7 +225,7 @@ class Arguments:
             words.put(spot, size, value, is_signed=bool(segment.whole and segment.whole.is_signed))
         return value if is_word else None
 
-    def _runs(self, segment: _Segment, location: Location) -> Iterator[tuple[int, Spot, int]]:
+    def _runs(self, segment: Segment, location: Location) -> Iterator[tuple[int, Spot, int]]:
         """The (offset in the segment, spot, size) of the bytes that lie together in each word."""
         at = 0
         while at < segment.size:
@@ -279,34 +267,3 @@ class Arguments:
         if highest is not None and highest + 1 < 1 << bits:
             value = self.meanings[unknown] = apply(operations.binary("urem", 8 * size), value, highest + 1)
         return value
-
-
-def _is_public(given: _Given) -> bool:
-    """Whether it says no more than leaving it out would."""
-    if isinstance(given, Structure):
-        return not given.secret and all(_is_public(part.content) for part in given.fields)
-    return isinstance(given, Scalar) and not given.secret
-
-
-def _segments(parameter: Parameter, given: _Given) -> Iterator[_Segment]:
-    size = parameter.type.size or 0
-    fields = given.fields if isinstance(given, Structure) else (Field(0, size, given),)
-    rest = Scalar(isinstance(given, Structure) and given.secret)
-    members = [
-        (leaf, range(leaf.offset, leaf.offset + (leaf.type.written_size or 0)))
-        for leaf in leaves(parameter.type)
-    ]
-    undivided = [part for part in fields if not isinstance(part.content, Scalar)]
-    cuts = {0, size, *(end for part in fields for end in (part.offset, part.offset + part.size))}
-    cuts |= {
-        end
-        for _, span in members
-        for end in (span.start, span.stop)
-        if end < size and not any(part.offset < end < part.offset + part.size for part in undivided)
-    }
-    for start, end in pairwise(sorted(cuts)):
-        content = next((part.content for part in fields if 0 <= start - part.offset < part.size), rest)
-        member, span = next(((m, s) for m, s in members if start in s), (Member("", 0, parameter.type), None))
-        name = ".".join(filter(None, (parameter.name, member.name)))
-        name += f"+{start - member.offset}" * (start != member.offset)
-        yield _Segment(start, end - start, content, name, member.type if span == range(start, end) else None)

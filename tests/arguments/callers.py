@@ -46,7 +46,8 @@ struct empty {};
 struct owner { int n; ~owner() { __asm__ volatile(""); } };
 struct copier { int n; copier() = default; copier(const copier &other) : n(other.n) {} };
 struct holder { copier inner; };
-struct defaulted { int n; defaulted() = default; defaulted(const defaulted &) = default; ~defaulted() = default; };
+struct defaulted { int n; ~defaulted() = default;
+                   defaulted() = default; defaulted(const defaulted &) = default; };
 struct derived : ints { float f; };
 #endif
 """
@@ -64,7 +65,7 @@ volatile int gate;
 RUST_TYPES = """
 #![no_std]
 #![allow(warnings)]
-use core::{hint::black_box, mem::MaybeUninit};
+use core::{arch::asm, mem::MaybeUninit};
 type Slice = &'static [u8]; type Text = &'static str; type Ref = &'static [u8; 16];
 type Three = [u8; 3]; type Block = [u8; 16]; type Key = [u64; 4]; type Floats = [f32; 2];
 type Pair = (u8, u32); type Mixed = (f64, u16); type Triple = (u8, u8, u16); type Unit = ();
@@ -94,7 +95,9 @@ def c_source(functions):
         listed, body = [], []
         for at, spelt in enumerate(function.parameters):
             kind = spelt.lstrip("-&")
-            lines.append(f'extern {kind} in{n}_{at}, out{n}_{at}; {_storage(f"in{n}_{at}")} {_storage(f"out{n}_{at}")}')
+            lines.append(
+                f"extern {kind} in{n}_{at}, out{n}_{at}; {_storage(f'in{n}_{at}')} {_storage(f'out{n}_{at}')}"
+            )
             listed.append(f"{kind} p{at}")
             if spelt[0] != "-":
                 use = f'__asm__ volatile("" :: "r"(&p{at}) : "memory");' if spelt[0] == "&" else ""
@@ -106,7 +109,9 @@ def c_source(functions):
         head = f"{function.prefix} __attribute__((noinline)) {function.result} f{n}({', '.join(listed)})"
         kept = "" if function.result == "void" else f"result{n} = "
         lines.append(f'{head} __asm__("f{n}");\n{head} {{ gate = 9; {" ".join(body)} }}')
-        lines.append(f'void call{n}(void) __asm__("call{n}"); void call{n}(void) {{ {kept}f{n}({passed}); gate = 1; }}')
+        lines.append(
+            f'void call{n}(void) __asm__("call{n}"); void call{n}(void) {{ {kept}f{n}({passed}); gate = 1; }}'
+        )
     return "\n".join(lines)
 
 
@@ -121,19 +126,22 @@ def rust_source(functions):
         kinds = [spelt.lstrip("-&") for spelt in function.parameters]
         stored = {f"{way}{n}_{at}": kind for at, kind in enumerate(kinds) for way in ("in", "out")}
         for name, kind in (stored | {f"result{n}": function.result}).items():
-            lines.append(f"#[no_mangle] pub static mut {name}: MaybeUninit<({kind})> = MaybeUninit::uninit();")
+            lines.append(
+                f"#[no_mangle] pub static mut {name}: MaybeUninit<({kind})> = MaybeUninit::uninit();"
+            )
         body = [
-            f"{f'black_box(&p{at});' * (spelt[0] == '&')} if gate != {at} {{ *(&raw mut out{n}_{at}).cast() = p{at}; }}"
+            f'asm!("/* {{0}} */", in(reg) &p{at});' * (spelt[0] == "&")
+            + f" if gate != {at} {{ *out{n}_{at}.as_mut_ptr() = p{at}; }}"
             for at, spelt in enumerate(function.parameters)
             if spelt[0] != "-"
         ]
         listed = ", ".join(f"p{at}: {kind}" for at, kind in enumerate(kinds))
-        passed = ", ".join(f"*(&raw const in{n}_{at}).cast()" for at in range(len(kinds)))
+        passed = ", ".join(f"*in{n}_{at}.as_ptr()" for at in range(len(kinds)))
         prefix = "unsafe" if function.prefix == "static" else f"#[no_mangle] pub unsafe {function.prefix}"
         lines.append(
             f"#[inline(never)] {prefix} fn f{n}({listed}) -> {function.result} "
-            f"{{ gate += {n + 1}; {' '.join(body)} *(&raw const result{n}).cast() }}\n"
-            f"#[no_mangle] pub unsafe fn call{n}() {{ *(&raw mut result{n}).cast() = f{n}({passed}); gate = 1; }}"
+            f"{{ gate += {n + 1}; {' '.join(body)} *result{n}.as_ptr() }}\n"
+            f"#[no_mangle] pub unsafe fn call{n}() {{ *result{n}.as_mut_ptr() = f{n}({passed}); gate = 1; }}"
         )
     return "\n".join(lines)
 
@@ -143,7 +151,10 @@ class _Memory:
         self._image, self.written = image, {}
 
     def load(self, address, size, _span=0):
-        data = [self.written.get(at, (self._image.read(at, 1) or b"\0")[0]) for at in range(address, address + size)]
+        data = [
+            self.written.get(at, (self._image.read(at, 1) or b"\0")[0])
+            for at in range(address, address + size)
+        ]
         return int.from_bytes(bytes(data), "little")
 
     def store(self, address, size, _span, value):
@@ -185,7 +196,9 @@ def unplaced(image, number, function):
     arch, convention, memory = image.arch, image.arch.convention, _Memory(image)
     chance = random.Random(number)
     positions = [int(p.name[1:]) if p.name[0] == "p" else at for at, p in enumerate(prototype.parameters)]
-    values = {at: _random_value(p.type, chance) for at, p in zip(positions, prototype.parameters, strict=True)}
+    values = {
+        at: _random_value(p.type, chance) for at, p in zip(positions, prototype.parameters, strict=True)
+    }
     for at, data in values.items():
         if data:
             memory.written.update(enumerate(data, image.data_symbol(f"in{number}_{at}").address))
@@ -198,7 +211,9 @@ def unplaced(image, number, function):
 
     def read(location):
         return {
-            at: memory.load(top + spot.offset, 1) if spot.register == STACK else named[spot.register] >> 8 * spot.offset & 0xFF
+            at: memory.load(top + spot.offset, 1)
+            if spot.register == STACK
+            else named[spot.register] >> 8 * spot.offset & 0xFF
             for at, spot in location.spots.items()
         }
 

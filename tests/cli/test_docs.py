@@ -17,7 +17,7 @@ from tests.cli.running import specsym
 from tests.support import ROOT, require_program
 
 DOCS = ROOT / "docs"
-PAGES = ("tutorial.md", "cli.md", "configuration.md", "ci.md", "reports.md", "python.md")
+PAGES = ("tutorial.md", "cli.md", "arguments.md", "configuration.md", "ci.md", "reports.md", "python.md")
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 
 
@@ -41,7 +41,7 @@ def play(session):
         assert re.fullmatch("".join(lines), output), f"$ {command}\n{output}"
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "cli.md", "configuration.md", "python.md"])
+@pytest.mark.parametrize("page", ["tutorial.md", "cli.md", "arguments.md", "configuration.md", "python.md"])
 def test_the_examples_run(page):
     require_program("gcc", "gcc")
     blocks = BLOCK.findall((DOCS / page).read_text())

@@ -146,3 +146,16 @@ def test_any_text_is_refused_or_keeps_its_secrets(text, described):
         assert ("secret=True" in repr(bind(text, described))) == (
             "secret=True" in repr(parse_arguments(text))
         )
+
+
+@pytest.mark.parametrize(
+    ("name", "machine", "bits"),
+    [
+        ("long double", "x86_64", 0xC000_A000_0000_0000_0000),
+        ("long double", "aarch64", 0xC000_4000 << 96),
+        ("__float128", "x86_64", 0xC000_4000 << 96),
+    ],
+)
+def test_a_wide_float_is_encoded_for_its_machine(name, machine, bits):
+    described = prototype(x=Type("float", name, 16, base_name=name))
+    assert bind("-2.5", described, machine) == (Constant(bits, "x"),)

@@ -19,6 +19,8 @@ from specsym.arch.passing import (
 from specsym.arch.x86.passing import VECTORS
 
 _WORD = 8
+_MENDED_INT128 = 18
+"""Earlier releases of clang pass an `__int128` as two separate words."""
 _POINTER = Passed.scalar(_WORD)
 _GENERAL = ("rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", *(f"r{n}" for n in range(8, 16)))
 
@@ -64,7 +66,7 @@ def _system_v(call: Call, doubt: Doubt) -> Iterator[Location | None]:
         kinds = [kind for _, _, kind in parts or ()]
         if parts is None or any(kinds.count(kind) > len(left) for kind, left in free.items()):
             is_wide = not value.is_aggregate and value.only_kind is Class.INTEGER and value.size > _WORD
-            if is_wide and doubt("__int128 as two words, as before LLVM 18"):
+            if is_wide and (call.clang_version or _MENDED_INT128) < _MENDED_INT128:
                 return place(_POINTER) | {_WORD + at: spot for at, spot in place(_POINTER).items()}
             return stack.take(value.size, value.alignment)
         spots: dict[int, Spot] = {}

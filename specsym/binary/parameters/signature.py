@@ -14,7 +14,7 @@ from typing import Final
 from specsym.arch.base import Arch
 from specsym.arch.passing import STACK, Call, Location, Passed, Scheme
 from specsym.arch.rust import rust_scheme
-from specsym.binary.debug.entries import Entry, is_from_gcc, is_rust, number, origins
+from specsym.binary.debug.entries import Entry, is_from_gcc, is_rust, number, origins, producer
 from specsym.binary.debug.layout import is_aggregate, passed, significant_bytes
 from specsym.binary.debug.prototypes import Prototype, Type
 from specsym.binary.image import Image
@@ -26,6 +26,7 @@ LARGEST_BY_VALUE: Final = 1 << 18
 _NOWHERE: Final = Location({})
 _CLONE: Final = re.compile(r"(?<!\.)\.\w")
 """Compilers mark a changed copy of a function by a suffix, such as `.isra.0`."""
+_CLANG: Final = re.compile(r"clang version (\d{1,3})")
 _STANDARD_CODES: Final = (None, 0x01, 0xB1)
 """DW_CC_normal, and `stdcall`, which differs only in who pops."""
 
@@ -150,7 +151,8 @@ def _calls(arch: Arch, prototype: Prototype, claims: Sequence[Claim]) -> Iterato
         if value is None or (value.size > LARGEST_BY_VALUE and not value.by_reference):
             break  # what follows cannot be placed by the convention
         parameters.append(value)
-    call = Call(None, tuple(parameters), prototype.is_variadic)
+    clang = _CLANG.search(producer(prototype.entry))
+    call = Call(None, tuple(parameters), prototype.is_variadic, int(clang[1]) if clang else None)
     result = passed(prototype.result, arch.passing) if prototype.result else None
     if prototype.result and result is None:
         yield [call, replace(call, result=in_memory)]
