@@ -123,11 +123,11 @@ class Witnesses:
                     for key in assignment.bytes_of(content, side):
                         if key.space is Space.FOREIGN or self._initial.kind_at(key.address) is not Kind.FILE:
                             data[key.address] = assignment.get(key, run)
-        stack_start = self._image.arch.layout.stack_start
+        layout = self._image.arch.layout
         for start, size, value in self._subject.entry.stored:
             assert isinstance(start, int)
             word = assignment.value(value, run)
-            if word or start < stack_start or not isinstance(value, Term):
+            if word or not layout.stack_start <= start < layout.stack_end or not isinstance(value, Term):
                 data |= dict(enumerate(word.to_bytes(size, "little"), start))
         return data
 
