@@ -21,7 +21,8 @@ from specsym.machine.terms import Merged, Term, Unknown, Value, base_and_offset,
 from specsym.machine.values import Values
 
 _FAULT_HINT: Final = "declare pointers with --args, or run a set-up call"
-_NULL_PAGE: Final = 4096
+_NEVER_MAPPED: Final = 1 << 16
+"""Linux's usual `mmap_min_addr`."""
 _NEAR: Final = 1 << 16
 """A store this little above a caller's pointer cannot reach the frames below the caller's."""
 
@@ -138,10 +139,14 @@ class Accesses:
             self._follow_member(address)
         return self.state.facts.shape(address, self._domain.word_bits)
 
+    def _is_null(self, where: Shape) -> bool:
+        """A null pointer, plus a small offset."""
+        return where.high < _NEVER_MAPPED and not where.foreign and self._image.segments[0].start > where.high
+
     def _fault(self, at: int, message: str, site: Site) -> NoReturn:
         """A null pointer ends the real program too, unless it comes of asking for the file's globals."""
         stop = Stop(Cause.FAULT, message, site.address, _FAULT_HINT)
-        if at >= _NULL_PAGE or self._subject.model.initial_globals:
+        if at >= _NEVER_MAPPED or self._subject.model.initial_globals:
             raise stop
         self.stage.crashed(self.state, stop)
         raise PathEnd
@@ -211,6 +216,10 @@ class Accesses:
             self._subject.unread.read(where.low, where.high + site.size - 1)
         if self._watching:
             self.stage.accessed(self.state, site, address, where)
+        if self._is_null(where) and not self._initial.all_secret:
+            if self._transient:
+                return NOTHING
+            self._fault(where.low, "a read through a null pointer", site)
         if not self._transient:
             self._learn_from(address, where, site)
             if where.anchors and not site.frame_slot:
@@ -333,6 +342,8 @@ class Accesses:
         if self._watching:
             self.stage.accessed(self.state, site, address, where)
         if not self._transient:
+            if self._is_null(where):
+                self._fault(where.low, "a store through a null pointer", site)
             self._learn_from(address, where, site)
         elif isinstance(address, Term) and self._values.exact:
             self.state.written += (Written(address, site.size, value),)
