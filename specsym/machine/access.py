@@ -14,7 +14,7 @@ from specsym.machine.memory import Reach, patched, reach_of
 from specsym.machine.overruns import Overrun, Overruns
 from specsym.machine.provenance import derived_from
 from specsym.machine.shapes import NOTHING, Shape
-from specsym.machine.stage import Stage, Subject
+from specsym.machine.stage import Stage, Stray, Subject
 from specsym.machine.state import Misprediction, PathEnd, State, Written
 from specsym.machine.tables import stored_table
 from specsym.machine.terms import Merged, Term, Unknown, Value, base_and_offset, constant, is_input, walk
@@ -283,7 +283,7 @@ class Accesses:
         """`value` where the read is in bounds, and a secret where it is not."""
         values, size, (address, where, *_) = self._values, site.size, overrun.stray
 
-        def piece(start: int, count: int) -> Value:
+        def piece(start: int, count: int, excused: Value) -> Value:
             inside = values.either(excused, self._overruns.inside(self.state, overrun, start, count))
             own = values.bytes_of(value, size, start, count)
             if inside == 1:
@@ -304,9 +304,14 @@ class Accesses:
         )
         if overrun.doubt and self._overruns.inside(self.state, overrun, 0, 1) == 0:
             straddles = False
-        if size == 1 or excused == 1 or not straddles:
-            return piece(0, size)
-        return values.joined([(1, piece(at, 1)) for at in range(size)])
+        by_byte = [excused] * size
+        if excused == 0 and size > 1 and not where.fixed and not overrun.doubt:
+            # The program may read some of these bytes by a narrower access.
+            parts = (Stray(values.offset(address, at), where, 1) for at in range(size))
+            by_byte = [self.stage.excused(self.state, part) for part in parts]
+        if size == 1 or excused == 1 or not (straddles or by_byte != [excused] * size):
+            return piece(0, size, excused)
+        return values.joined([(1, piece(at, 1, by_byte[at])) for at in range(size)])
 
     def _large_enough(self, doubt: Doubt) -> Value:
         if not self._values.exact:
