@@ -4,8 +4,8 @@ import heapq
 from collections import Counter
 from typing import Final
 
-from specsym.arch.flow_base import Kind
-from specsym.arch.ir import Flow, Instruction
+from specsym.arch.flow_base import Decoded, Kind
+from specsym.arch.ir import Flow, Get, Instruction, Store
 from specsym.binary.flow.noreturn import never_returns
 from specsym.binary.linking import TLS_DESCRIPTOR
 from specsym.binary.pointers.effects import Arguments, Effects
@@ -159,18 +159,21 @@ class _Tracer:
         if decoded and decoded.kind is Kind.RETURN:
             self._return()
             return False
-        is_retpoline = decoded is not None and decoded.kind is Kind.INDIRECT_JUMP
-        returns = self._call(ANY if is_retpoline else target)
+        if decoded and decoded.thunk_store:
+            frame.registers[stack_pointer] = frozenset({after})
+            self._jump(instruction, self._behind_retpoline(decoded))
+            return False
+        returns = self._call(target)
         frame = self._machine.frame
         frame.registers[stack_pointer] = frozenset({after})
         frame.pushed = frozenset()
         self._before_call = self._gathered(self._before_call)
-        return returns and not is_retpoline
+        return returns
 
     def _jump(self, instruction: Instruction, target: Value) -> None:
         machine = self._machine
         leaves = machine.stack_offset() == 0
-        if isinstance(address := instruction.target, int):
+        if instruction.flow is Flow.JUMP and isinstance(address := instruction.target, int):
             elsewhere = self._code.function_at(address)
             is_call = address not in self._extent and elsewhere.start == address
             if not (leaves and (is_call or self._is_stub(address))):
@@ -229,7 +232,7 @@ class _Tracer:
         machine, address, body = self._machine, start, list[Instruction]()
         decoded = self._code.decoded(start)
         if decoded and decoded.kind is Kind.INDIRECT_JUMP and decoded.thunk_store:
-            return ANY
+            return self._behind_retpoline(decoded)
         if decoded and decoded.kind is Kind.RETURN:
             return None
         while len(body) < _LONGEST_STUB and (instruction := self._code.instruction(address)):
@@ -243,6 +246,11 @@ class _Tracer:
             return frozenset({start})
         *_, target = map(machine.run, body)
         return None if is_getter else target
+
+    def _behind_retpoline(self, thunk: Decoded) -> Value:
+        store = self._code.instruction(thunk.thunk_store or 0)
+        sources = [each.value for each in store.effects if isinstance(each, Store)] if store else []
+        return self._machine.register(sources[0].slot) if sources and isinstance(sources[0], Get) else ANY
 
     def _call_one(self, address: int | None) -> bool:
         self._effects.calls_unknown_code |= address is None
