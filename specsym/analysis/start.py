@@ -93,7 +93,7 @@ class Constructors:
             vague = self._graph.run_by(
                 at for at in run if at not in rehearsals or not _is_known(rehearsals[at])
             )
-            history = History(None if vague is None else vague | self._start_up)
+            history = History(vague | self._start_up)
             return Variables(Variables.of(self.image).survey, history, _constants(rehearsals))
 
         return analysis

@@ -16,15 +16,16 @@ class CallGraph:
     def __init__(self, survey: Survey) -> None:
         self._survey, self._code = survey, survey.code
         self._image = survey.code.image
+        self._main = self._image.main.address if self._image.main else None
 
-    def run_by(self, constructors: Iterable[int]) -> frozenset[int] | None:
-        """With the functions whose addresses they pass on. None if it may be any."""
+    def run_by(self, constructors: Iterable[int]) -> frozenset[int]:
+        """With the functions whose addresses they pass on."""
         found = set(constructors)
         pending = list(found)
         for function in pending:
             effects = self._survey.effects(function)
             if effects.calls_unknown_code or len(found) > _MOST_READ:
-                return None
+                return frozenset(self._called_directly(found | self._address_taken))
             formed = self._named_by(function, self._formed)
             fresh = {*effects.called, *filter(self._code.starts_function, formed)} - found
             found |= fresh
@@ -45,15 +46,15 @@ class CallGraph:
         if not image.embeds_libc or image.entry is None:
             return frozenset()
         resolvers = (resolver for module in image.modules for resolver in module.stubs)
-        return frozenset(
-            self._called_directly({image.entry, *resolvers}, image.main.address if image.main else None)
-        )
+        return frozenset(self._called_directly({image.entry, *resolvers}))
 
-    def _called_directly(self, starts: set[int], barred: int | None = None) -> set[int]:
+    def _called_directly(self, starts: set[int]) -> set[int]:
         found, pending = set(starts), list(starts)
         for function in pending:
             targets = self._named_by(function, self._transfers)
-            fresh = {at for at in targets if at != barred and self._code.function_at(at).start == at} - found
+            fresh = {
+                at for at in targets if at != self._main and self._code.function_at(at).start == at
+            } - found
             found |= fresh
             pending += fresh
         return found
@@ -70,6 +71,15 @@ class CallGraph:
     @cached_property
     def _formed(self) -> list[tuple[int, int]]:
         return _by_site(each for each in self._code.references if self._code.holds(each.target))
+
+    @cached_property
+    def _address_taken(self) -> set[int]:
+        """What a call through a pointer may reach before `main`, but for the other constructors."""
+        held = (
+            value for at, value in self._survey.data.pointers if not any(at in span for span in self._arrays)
+        )
+        taken = {*held, *(target for _, target in self._formed)} - {self._main}
+        return {at for at in taken if self._code.holds(at) and self._code.starts_function(at)}
 
     @cached_property
     def _arrays(self) -> list[range]:
