@@ -30,6 +30,7 @@ class Runtime:
     request_result: int
     result_address: tuple[int, ...] = ()
     """Points to where a large result goes, if no ordinary argument does."""
+    lost_in_kernel: tuple[int, ...] = ()
 
 
 @cache
@@ -69,6 +70,7 @@ def runtime_of(arch: Arch) -> Runtime:
         bytes.fromhex("4887db"),
         slots["rax"],
         slots["rdx"],
+        lost_in_kernel=(slots["rcx"], slots["r11"]),
     )
 
 

@@ -71,8 +71,11 @@ def test_llvm_targets(tmp_path, suffix, form):
     assert (result.name, result.verdict, len(result.findings)) == ("main", "leak", 1)
 
 
-@pytest.mark.parametrize(("used", "verdict"), [("key", "leak"), ("table[index]", "secure")])
-def test_a_marked_secret_is_the_only_one(tmp_path, used, verdict):
+@pytest.mark.parametrize(
+    ("used", "secret", "verdict"),
+    [("key", "marked", "leak"), ("table[index]", "marked", "secure"), ("table[index]", None, "leak")],
+)
+def test_a_marked_secret_is_the_only_one_if_asked(tmp_path, used, secret, verdict):
     source = f"""#include <klee/klee.h>
 volatile unsigned long count = 16;
 volatile unsigned char probe[256 * 64];
@@ -85,7 +88,7 @@ int main(void) {{
     return 0;
 }}"""
     # An index of one byte overruns the table, but cannot reach the stack.
-    assert check(written(tmp_path, "marked.c", source), observe_at="exit").verdict == verdict
+    assert check(written(tmp_path, "marked.c", source), secret=secret, observe_at="exit").verdict == verdict
 
 
 def test_points_by_call_and_by_line_across_sources(tmp_path):

@@ -2,7 +2,6 @@
 #include "gadget.h"
 
 void may_throw(size_t);
-void cannot_throw(size_t) noexcept;
 
 struct Base { uint8_t code; };
 struct Derived : Base { explicit Derived(uint8_t code) : Base{code} {} };

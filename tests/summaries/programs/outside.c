@@ -8,7 +8,6 @@ struct wrapper { long flags; struct request *request; };
 struct hooks { int (*on_item)(size_t); };
 
 void fill(void *);
-void look(const char *);
 long count_of(int);
 void each(int (*)(size_t));
 void with_context(void (*)(void *), void *);
@@ -106,7 +105,7 @@ static const struct hooks hooks = {on_item};
 //: leak pht
 CHECKED void calls_back_through_a_table(void) { install(&hooks); }
 
-static volatile uint8_t hidden, shown;
+volatile uint8_t hidden, shown;
 static void advance(void *context) { shown = hidden; }
 
 //: leak seq secret=hidden variant=seq globals=initial
@@ -156,3 +155,31 @@ CHECKED void overwrites_its_return_address(size_t index, size_t value) {
     count_of(0);
     __asm__ volatile("");
 }
+
+static inline long system_call(long x86_64, long x86, long aarch64, long first, long second, long third) {
+#if defined(__x86_64__)
+    __asm__ volatile("syscall" : "+a"(x86_64) : "D"(first), "S"(second), "d"(third) : "rcx", "r11", "memory");
+    return x86_64;
+#elif defined(__i386__)
+    __asm__ volatile("int $0x80" : "+a"(x86) : "b"(first), "c"(second), "d"(third) : "memory");
+    return x86;
+#else
+    register long number __asm__("x8") = aarch64, x0 __asm__("x0") = first;
+    register long x1 __asm__("x1") = second, x2 __asm__("x2") = third;
+    __asm__ volatile("svc 0" : "+r"(x0) : "r"(number), "r"(x1), "r"(x2) : "memory");
+    return x0;
+#endif
+}
+
+//: secure
+CHECKED long asks_for_its_process(void) { return system_call(39, 20, 172, 0, 0, 0); }
+
+//: leak pht
+CHECKED int reads_an_index(void) {
+    size_t index = 0;
+    system_call(0, 3, 63, 0, (long)&index, sizeof index);
+    return GADGET(index);
+}
+
+//: unknown system-call
+CHECKED long makes_an_unknown_system_call(void) { return system_call(9999, 9999, 9999, 0, 0, 0); }
