@@ -189,11 +189,11 @@ class _TypeReader:
 
     def _enumeration(self, entry: Entry) -> Type:
         base = self.of(entry) or _UNKNOWN
-        values = [
-            number(c, "DW_AT_const_value") or 0 for c in children(entry) if c.tag == "DW_TAG_enumerator"
-        ]
+        listed = [number(c, "DW_AT_const_value") for c in children(entry) if c.tag == "DW_TAG_enumerator"]
+        values = [value for value in listed if value is not None]
         is_signed = base.is_signed or min(values, default=0) < 0
-        highest = max(values) if is_rust(entry) and values and min(values) >= 0 else None
+        is_closed = is_rust(entry) and values == listed and min(values, default=-1) >= 0
+        highest = max(values) if is_closed else None
         size = number(entry, "DW_AT_byte_size") or base.size
         return Type("integer", name_of(entry), size, is_signed=is_signed, highest=highest)
 
