@@ -83,12 +83,11 @@ def examine(batch, form, folder):
     for function in report_of(f"check {output} {options} --variant pht")["functions"]:
         if function["verdict"] != "secure":
             faults.append(f"{function['name']} is {function['verdict']} afresh: {function['reasons']}")
-    leaking = {leak["function"] for leak in leaks}
-    sized = [(name, *each) for name in sorted(leaking) for each in with_buffers(output, name, common)]
+    sized = [(case.function, *each) for case in batch for each in with_buffers(output, case.function, common)]
     # A size that is too small for the program itself is `unknown`, and rightly so.
     faults += [f"{name} leaks with --args {args}" for name, args, verdict in sized if verdict == "leak"]
     again = output.with_stem("again")
     specsym(f"harden {output} -o {again} {options} --variant {variants}")
     if again.read_bytes() != output.read_bytes():
         faults.append("hardening again changes the file")
-    return leaking, len(done["fences"]), len(sized), faults
+    return {leak["function"] for leak in leaks}, len(done["fences"]), len(sized), faults
