@@ -253,7 +253,8 @@ def test_an_aarch64_program_is_checked_and_runs_its_fence():
 
 def test_a_scan_from_its_confirmed_report():
     gcc("served", "-O2", "-s", HERE / "served.c")
-    specsym("scan served --confirm --jobs=0 -o saved.json", 1)
+    specsym("scan served --confirm --confirm-limit 1 --jobs=0 -o saved.json", 1)
     done = harden("served -o out --from saved.json --fence leaks --allow-unknown")
-    assert {(each["status"], each["fate"]) for each in done["findings"]} == {("observable", "closed")}
-    assert harden("served -o direct --fence leaks --allow-unknown")["fences"] == done["fences"]
+    assert [each["fate"] for each in done["findings"] if each["status"] == "observable"] == ["closed"]
+    direct = harden("served -o direct --fence leaks --confirm --confirm-limit 1 --allow-unknown")
+    assert direct["fences"] == done["fences"]

@@ -151,9 +151,11 @@ def upset(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("name", "before"), [("sized", "secure"), ("partial", "leak"), ("allocating", "leak"), ("framed", "leak")]
+    ("name", "before"),
+    [("sized", "unknown"), ("partial", "leak"), ("allocating", "leak"), ("framed", "leak")],
 )
 def test_what_a_mask_upsets_does_not_leak(upset, name, before):
+    """Unmasked, the store in `sized` may reach its return address."""
     original, hardened, masked_functions = upset
     options = f"-f {name} --args public,{32 if name == 'allocating' else 'public'}"
     assert name in masked_functions
