@@ -4,9 +4,10 @@ from typing import Final
 
 from specsym.binary.elf import ET_EXEC, PT_INTERP, STB_LOCAL, UNDEFINED, Kind
 from specsym.binary.image import Image, Symbol
+from specsym.binary.modules import Module
 from specsym.binary.pointers.code import Code
 from specsym.binary.pointers.data import Data
-from specsym.binary.pointers.survey import Survey
+from specsym.binary.pointers.survey import History, Survey
 from specsym.binary.pointers.values import Pointer
 from specsym.binary.resolvers import implementations
 
@@ -25,7 +26,9 @@ def indirect_entries(image: Image) -> list[Symbol]:
     code = Code.of(image)
     data = Data(code)
     named = {symbol.address for symbol in image.global_functions()}
-    found = _handed_out(image, code, data, _address_taken(image, code, data) - named)
+    # Rust links in its standard library, whose tables serve only Rust code.
+    by = frozenset(named) if _is_rust(main) else None
+    found = _handed_out(image, code, data, _address_taken(image, code, data) - named, History(by))
     for module in image.own_modules:
         for resolver, stub in module.stubs.items():
             # An ifunc that has a name is checked under it, with each of its implementations.
@@ -44,7 +47,7 @@ def _address_taken(image: Image, code: Code, data: Data) -> set[int]:
     return {address for address in own if code.starts_function(address)} | (taken & stubs)
 
 
-def _handed_out(image: Image, code: Code, data: Data, candidates: set[int]) -> set[int]:
+def _handed_out(image: Image, code: Code, data: Data, candidates: set[int], history: History) -> set[int]:
     survey = Survey(data, code, candidates.__contains__)
     exported: set[Pointer] = {
         address
@@ -54,11 +57,16 @@ def _handed_out(image: Image, code: Code, data: Data, candidates: set[int]) -> s
         if (address := module.value(symbol))
     }
     spans = [range(address, address + 1) for address in sorted(candidates)]
-    findings = survey.findings(spans, _BUDGET, escaped=exported)
-    if findings.complete:
+    findings = survey.findings(spans, _BUDGET, history, exported)
+    if findings.complete or history.only is not None:
         return candidates.intersection(findings.escapes)
     arrays = [span for module in image.own_modules for span in module.constructor_arrays()]
     return candidates - {value for span in arrays for _, value in data.pointers_in(span)}
+
+
+def _is_rust(module: Module) -> bool:
+    elf = module.elf
+    return any(b"rustc version" in elf.contents(each) for each in elf.sections if each.name == ".comment")
 
 
 def _is_exported(image: Image, resolver: int) -> bool:

@@ -214,6 +214,10 @@ class _Tracer:
             if behind is None:
                 return True
             target = behind
+        for slot in self._passing:
+            # The register that holds the target is no argument.
+            if machine.register(slot) == target:
+                machine.frame.set(slot, ANY)
         for variable in [each for each in target if isinstance(each, Loaded)]:
             if (known := self._program.targets_in(variable)) is not None:
                 target = target - {variable} | known
