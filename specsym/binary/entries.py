@@ -26,9 +26,7 @@ def indirect_entries(image: Image) -> list[Symbol]:
     code = Code.of(image)
     data = Data(code)
     named = {symbol.address for symbol in image.global_functions()}
-    # Rust links in its standard library, whose tables serve only Rust code.
-    by = frozenset(named) if _is_rust(main) else None
-    found = _handed_out(image, code, data, _address_taken(image, code, data) - named, History(by))
+    found = _handed_out(image, code, data, _address_taken(image, code, data) - named)
     for module in image.own_modules:
         for resolver, stub in module.stubs.items():
             # An ifunc that has a name is checked under it, with each of its implementations.
@@ -47,8 +45,11 @@ def _address_taken(image: Image, code: Code, data: Data) -> set[int]:
     return {address for address in own if code.starts_function(address)} | (taken & stubs)
 
 
-def _handed_out(image: Image, code: Code, data: Data, candidates: set[int], history: History) -> set[int]:
-    survey = Survey(data, code, candidates.__contains__)
+def _handed_out(image: Image, code: Code, data: Data, candidates: set[int]) -> set[int]:
+    # Rust links in its standard library, whose tables and formatting arguments serve only Rust code.
+    is_rust = _is_rust(image.own_modules[0])
+    history = History(frozenset(each.address for each in image.global_functions()) if is_rust else None)
+    survey = Survey(data, code, candidates.__contains__, frames_escape=not is_rust)
     exported: set[Pointer] = {
         address
         for module in image.own_modules
@@ -58,7 +59,7 @@ def _handed_out(image: Image, code: Code, data: Data, candidates: set[int], hist
     }
     spans = [range(address, address + 1) for address in sorted(candidates)]
     findings = survey.findings(spans, _BUDGET, history, exported)
-    if findings.complete or history.only is not None:
+    if findings.complete or is_rust:
         return candidates.intersection(findings.escapes)
     arrays = [span for module in image.own_modules for span in module.constructor_arrays()]
     return candidates - {value for span in arrays for _, value in data.pointers_in(span)}

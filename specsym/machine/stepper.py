@@ -17,8 +17,8 @@ from specsym.machine.repeat import run_repeat
 from specsym.machine.shapes import NOTHING
 from specsym.machine.stage import Stage, Subject
 from specsym.machine.state import Frame, Misprediction, PathEnd, State
-from specsym.machine.targets import Possible, Targets
-from specsym.machine.terms import Term, Value, constant, is_input
+from specsym.machine.targets import Possible, Targets, checked_implementation
+from specsym.machine.terms import Content, Term, Value, constant, is_input
 from specsym.machine.values import Values
 
 _DEEPEST_CALL: Final = 256
@@ -255,9 +255,9 @@ class Stepper(Runner):
             return [state]
         self.reveal(state, site, target)
         nothing = target is NOTHING
-        found = (
-            Possible(frozenset(), True) if nothing else Targets(state.facts, self.subject.initial).of(target)
-        )
+        targets = Targets(state.facts, self.subject.initial)
+        found = Possible(frozenset(), True) if nothing else targets.of(target)
+        is_dispatch = targets.read_variable and isinstance(target, Content) and state.source is None
         addresses = found.values.union(likely) if nothing or not found.complete else found.values
         successors = []
         elsewhere: Value = 1
@@ -268,8 +268,12 @@ class Stepper(Runner):
             if self.assume(twin, here, 1):
                 twin.pc = address
                 successors.append(twin)
+                if is_dispatch:
+                    self.stage.noted(twin, checked_implementation(self.subject.initial.image, address))
         if not found.complete and self.assume(twin := state.copy(), elsewhere, 1):
             hint = "declare the pointer with --args or a set-up call, or clamp the index that steers it"
+            if is_dispatch:
+                hint = "set the global that it comes from with --setup, or pass --globals initial"
             self.stage.stopped(
                 twin, Stop(Cause.UNRESOLVED_JUMP, "the target is not known", site.address, hint)
             )

@@ -29,7 +29,10 @@ class Targets:
     def of(self, value: Value) -> Possible:
         """A function pointer that has not been set yet leads nowhere: the program would crash."""
         found, image = self._of(value, _DEEPEST), self._initial.image
-        functions = frozenset(at for at in found.values if self.read_variable and image.is_callable(at))
+        outside = image.arch.layout.return_address
+        functions = frozenset(
+            at for at in found.values if self.read_variable and (at == outside or image.is_callable(at))
+        )
         return (
             Possible(functions, found.complete)
             if functions or (self.read_variable and not found.complete)

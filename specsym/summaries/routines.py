@@ -6,11 +6,12 @@ from functools import partial
 from specsym.arch.ir import Instruction
 from specsym.arch.runtime import resume_address
 from specsym.binary.image import Image
+from specsym.binary.resolvers import implementations
 from specsym.core.stops import Cause, Stop
 from specsym.machine.host import MachineHost
+from specsym.machine.targets import checked_implementation
 from specsym.summaries import callbacks, valgrind
 from specsym.summaries.call import Summary, run_summary
-from specsym.summaries.ifuncs import implementations
 from specsym.summaries.kernel_entry import enter_kernel
 from specsym.summaries.library import Library
 from specsym.summaries.sites import is_stub
@@ -40,7 +41,7 @@ class LibraryRoutines:
         if summary := self._summary(address):
             return partial(run_summary, summary)
         if (imported := self._image.import_at(address)) and imported.resolver is not None:
-            choices = implementations(self._image, self._library, imported.resolver)
+            choices = implementations(self._image, imported.resolver)
             return partial(_any_implementation, imported.name, choices)
         if address == resume_address(self._image.arch):
             return self._resume
@@ -69,3 +70,6 @@ def _any_implementation(name: str, choices: list[int], host: MachineHost) -> Non
     if not choices:
         raise Stop(Cause.UNRESOLVED_JUMP, f"the implementations of the ifunc {name} are not known")
     host.state.pc = host.pick(host.supply(host.arch.bits, f"implementation of {name}"), choices)
+    host.runner.stage.noted(
+        host.state, checked_implementation(host.state.memory.initial.image, host.state.pc)
+    )

@@ -38,6 +38,9 @@ class Program(Protocol):
     kept_slots: frozenset[int]
     """The registers that can hold a pointer."""
 
+    frames_escape: bool
+    """Whether the pointers in a stack frame escape once other code has a pointer to the frame."""
+
     def follows(self, address: int) -> bool: ...
 
     def held(self, span: range) -> set[Pointer]:
@@ -137,7 +140,7 @@ class Interpreter:
         frame, before = self.frame, None
         while frame.shared_from != before:
             before = frame.shared_from
-            for value in list(frame.above(before)):
+            for value in list(frame.above(before)) if self.program.frames_escape else ():
                 self.escape(value)
         frame.doubt(frame.shared_from)
 

@@ -61,7 +61,10 @@ class _Overspent(Exception):
 class Survey:
     """It follows the addresses that `wanted` accepts, and those of the data that leads to them."""
 
-    def __init__(self, data: Data, code: Code, wanted: Callable[[int], bool]) -> None:
+    def __init__(
+        self, data: Data, code: Code, wanted: Callable[[int], bool], *, frames_escape: bool = True
+    ) -> None:
+        self.frames_escape = frames_escape
         self.code, self.data = code, data
         self._image = image = code.image
         self._wanted = wanted
