@@ -16,6 +16,7 @@ from tests.support import TESTCASES
 
 PATTERNS = "patterns.c scan/requests.c"
 ONE = "scan/one.c"
+UNCLEARABLE = "scan/unclearable.c"
 
 
 def findings(report):
@@ -118,3 +119,29 @@ def test_a_check_that_finds_what_it_was_aimed_at_stops_there_and_says_so(built):
 
 def test_a_check_that_misses_its_aim_goes_on_to_the_whole_function(built):
     assert aimed_check(built(ONE, "-O2", "-g", "-DMASKED")).verdict is Verdict.SECURE
+
+
+@pytest.mark.parametrize(
+    ("case", "symbols", "options"),
+    [
+        ("THREAD_LOCAL", "-g", {}),
+        ("SIGNAL", "-g", {}),
+        ("NAMED_SOURCE", "-g", {"source": "fetch:1"}),
+        ("ALIASES", "-g", {}),
+        ("STORE", "-g", {}),
+        ("STORE", "-g0", {}),
+        ("MEMBER", "-g", {}),
+        ("MEMBER", "-g0", {}),
+        ("MEMBER", "-s", {}),
+    ],
+)
+def test_what_a_check_cannot_see_is_not_cleared(tmp_path, case, symbols, options):
+    program = tmp_path / "program"
+    run("gcc", "-w", "-O2", symbols, f"-D{case}", TESTCASES / UNCLEARABLE, "-o", program, package="gcc")
+    report = scan(program, confirm=True, **options)
+    assert (len(findings(report)), report.functions[-1].scan.cleared) == (1, 0)
+
+
+def test_a_clamped_store_is_cleared(built):
+    [summary] = scan(built(UNCLEARABLE, "-O2", "-g", "-DCLAMPED_STORE"), confirm=True).functions
+    assert (summary.scan.candidates, summary.scan.cleared) == (1, 1)
