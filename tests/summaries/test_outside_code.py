@@ -65,7 +65,8 @@ def built(tmp_path_factory):
 
 @pytest.mark.parametrize(("case", "build"), CASES)
 def test_verdict(case, build, built):
-    [result] = specsym.check(built(case.program, build), case.function, **case.options).functions
+    options = {"timeout": 20, "loop_bound": 2} | case.options
+    [result] = specsym.check(built(case.program, build), case.function, **options).functions
     seen = {each.variant.value for each in result.findings} | {each.cause.value for each in result.reasons}
     assert result.verdict in case.verdicts, result.reasons
     assert case.words <= seen
