@@ -84,6 +84,11 @@ def exit_address(arch: Arch) -> int:
     return arch.layout.return_address + 0x20
 
 
+def library_method_address(arch: Arch) -> int:
+    """Stands for each virtual method of the C++ library's exceptions. Nothing is mapped there."""
+    return arch.layout.return_address + 0x30
+
+
 def holds_constant(arch: Arch, data: bytes, value: int) -> bool:
     """Whether the code or data seems to hold that 32-bit number, whole or in two immediates."""
     if value.to_bytes(4, "little") in data:

@@ -7,6 +7,7 @@ from specsym.arch.runtime import runtime_of
 from specsym.binary.flow.frame_rules import unwind_tables
 from specsym.machine import inputs
 from specsym.machine.bounds import Region
+from specsym.machine.cells import PAGE_BITS
 from specsym.machine.memory import Reach
 from specsym.machine.overwriting import Span
 from specsym.machine.passed import Passed
@@ -42,21 +43,29 @@ class Exposure:
 
     def reaches_secret(self, passed: Iterable[Passed]) -> bool:
         """The callee may read the whole of each object, wherever in it the pointer is."""
-        shapes, seen = [self._as_declared(each) for each in passed], set[Reach]()
+        shapes, seen, foreign = [self._as_declared(each) for each in passed], set[Shape | Reach](), 0
         while shapes:
             shape = shapes.pop()
+            if shape in seen:
+                continue
+            seen.add(shape)
             if shape.secret or (shape.foreign and self._initial.all_secret):
                 return True
-            for reach in set(self._whole_objects(shape)) - seen:
-                seen.add(reach)
-                if reach.flat and self._initial.holds_secret(reach.low, reach.high):
-                    return True
-                shapes += map(self._shape, self._contents(reach))
+            reaches = [reach for reach in self._whole_objects(shape) if reach not in seen]
+            if any(self._initial.holds_secret(reach.low, reach.high) for reach in reaches):
+                return True
+            if shape.foreign & ~foreign:
+                foreign |= shape.foreign | self._behind(shape.foreign)
+                reaches.append(_foreign(foreign))
+            seen.update(reaches)
+            shapes += (self._shape(value) for reach in reaches for value in self._contents(reach))
         return False
 
     def exposed(self, passed: Iterable[Passed]) -> Exposed:
-        waiting = [each.value for each in passed if not _only_reads(each) and self._may_point(each)]
-        spans, functions, seen = list[Span](), set[int](), set[Value]()
+        """Of the objects behind undeclared pointers, those that are not passed themselves count whole."""
+        direct = [each.value for each in passed if not _only_reads(each) and self._may_point(each)]
+        waiting, functions = list(direct), set(self._installed_functions())
+        spans, seen, searched, whole = dict[Span, None](), set[Value](), 0, 0
         while waiting:
             pointer = waiting.pop()
             if pointer in seen:
@@ -64,13 +73,17 @@ class Exposure:
             seen.add(pointer)
             shape = self._shape(pointer)
             functions.update(filter(self._is_function, shape.anchors))
-            found = self.spans(pointer)
             if shape.foreign:
-                found.append(Span(None, None, _foreign(self._behind(shape.foreign))))
-            for span in found:
-                waiting += self._contents(span.reach)
-            spans += filter(self.is_writable, found)
-        return Exposed(list(dict.fromkeys(spans)), sorted(functions))
+                whole |= self._behind(shape.foreign) | (0 if pointer in direct else shape.foreign)
+            if shape.foreign & ~searched:
+                searched |= shape.foreign | whole
+                waiting += self._contents(_foreign(searched))
+            for span in self.spans(pointer):
+                if span.reach.flat or pointer in direct:
+                    spans[span] = None
+                    waiting += self._contents(span.reach) if span.reach.flat else ()
+        behind = [Span(None, None, _foreign(whole))] if whole else []
+        return Exposed([*filter(self.is_writable, spans), *behind], sorted(functions))
 
     def spans(self, pointer: Value, length: Value | None = None) -> list[Span]:
         """From the pointer on, in each object that it may mean, and no further than that object's end."""
@@ -97,7 +110,15 @@ class Exposure:
 
     def is_kept(self, address: int, value: Value) -> bool:
         """Whether a word is no variable's, or else says which code runs: a callee leaves those alone."""
-        return self._is_bookkeeping(address, value) or self._names_code(value)
+        returns = any(constant(value) == frame.return_address for frame in self._state.frames)
+        return returns or self._is_bookkeeping(address, value) or self._names_code(value)
+
+    def _installed_functions(self) -> Iterator[int]:
+        """Those that the program has put in a library's own variables, as `std::call_once` does."""
+        for number, page in self._state.memory.fixed.pages.items():
+            if self._image.any_opaque(number << PAGE_BITS, (number + 1) << PAGE_BITS):
+                held = (value for at, (_, value) in page.items() if self._image.is_opaque(at))
+                yield from (at for value in held for at in self._shape(value).anchors if self._is_function(at))
 
     def _shape(self, value: Value, *, literal: bool = True) -> Shape:
         value = self._values.domain.literal(value) if literal and isinstance(value, int) else value
@@ -146,9 +167,7 @@ class Exposure:
         return self._arch.layout.stack_start <= address < self._arch.layout.stack_end
 
     def _whole_objects(self, shape: Shape) -> Iterator[Reach]:
-        if shape.foreign:
-            yield _foreign(shape.foreign | self._behind(shape.foreign))
-        if shape.bits == self._arch.bits:
+        if shape.bits == self._arch.bits and (shape.anchors or shape.fixed):
             regions = self._regions(shape)
             yield from (Reach(True, region.start, self._end(region) - 1, 0, 1) for region in regions)
             if not shape.fixed and len(regions) < len(shape.anchors):

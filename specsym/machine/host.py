@@ -225,7 +225,7 @@ class MachineHost:
         spans = list(filter(exposure.is_writable, exposure.spans(address, length)))
         self._lay_over(name, spans, exposure, partly=length is None)
 
-    def expose_arguments(self, name: str) -> tuple[Sequence[int], Sequence[Value]]:
+    def expose_arguments(self, name: str) -> Sequence[int]:
         word, exposure = self.arch.word, self._exposure()
         site = Site(self.origin, 0, Channel.LOAD, word, 0, True)
         passed = passed_values(self.runner.accesses, self.values, name, site)
@@ -234,16 +234,15 @@ class MachineHost:
             raise Stop(Cause.SECRET_ESCAPES, message, hint="--load its library, or give it a summary")
         spans, functions = exposure.exposed(passed)
         self._lay_over(name, spans, exposure, partly=True)
-        pointers = [each.value for each in passed if self.shape(each.value).anchors]
-        return () if self.transient else functions, list(dict.fromkeys(pointers))
+        return () if self.transient else functions
 
     def may_reach_secret(self, value: Value) -> bool:
         return self._exposure().reaches_secret([Passed(value)])
 
     def refuse_secret(self, value: Value, name: str) -> None:
         if self.may_reach_secret(value):
-            message = f"a secret may reach {name}, whose summary does not say what it does with one"
-            raise Stop(Cause.SECRET_ESCAPES, message, hint="give it a summary of your own")
+            message = f"a secret may reach {name}, and what it does with one is not known"
+            raise Stop(Cause.SECRET_ESCAPES, message, hint="--load its library, or give it a summary")
 
     def variable_name(self, address: Value) -> str:
         if (at := self.constant(address)) is None:

@@ -121,10 +121,10 @@ class ConcreteHost:
                 raise Failure(f"has {name} write to {start:#x}, outside its buffer")
             self._write(start, data)
 
-    def expose_arguments(self, name: str) -> tuple[Sequence[int], Sequence[int]]:
+    def expose_arguments(self, name: str) -> Sequence[int]:
         for start, data in self._bus.outside_writes():
             self._write(start, data)
-        return (), ()
+        return ()
 
     def may_reach_secret(self, value: int) -> bool:
         return True

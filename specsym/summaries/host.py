@@ -89,11 +89,10 @@ class Host(Protocol):
     def overwrite(self, name: str, address: Raw, length: Raw | None) -> None:
         """Store the attacker's bytes, unseen by the cache. With no length, any up to the object's end."""
 
-    def expose_arguments(self, name: str) -> tuple[Sequence[int], Sequence[Raw]]:
+    def expose_arguments(self, name: str) -> Sequence[int]:
         """Unknown code gets the arguments: stop if they lead to a secret, and overwrite what they lead to.
 
-        Returns the functions that they lead to, and the arguments that point to the program's own objects.
-        Replay knows of neither.
+        Returns the functions that they lead to, of which replay knows none.
         """
 
     def may_reach_secret(self, value: Raw) -> bool:

@@ -26,6 +26,11 @@ def is_pointer(image: Image, description: int) -> bool:
     return _name(image, description).startswith("_ZTIP")
 
 
+def is_from_library(image: Image, description: int) -> bool:
+    """Whether it is a class of the standard library, whose code is not loaded."""
+    return _name(image, description).startswith(("_ZTISt", "_ZTINSt")) and image.is_opaque(description)
+
+
 def _name(image: Image, description: int) -> str:
     return (image.describe(description) or "").removesuffix("+0x0").partition("@")[0]
 

@@ -6,28 +6,41 @@ from typing import Final
 from specsym.arch import operations
 from specsym.summaries import unwinding
 from specsym.summaries.call import Call, Summary, clobber, host_of, preserves_registers
+from specsym.summaries.callbacks import Resumed
 from specsym.summaries.host import Host
-from specsym.summaries.word import Word
+from specsym.summaries.word import Word, raw
 
 _CALLBACK_ARGUMENTS: Final = 6
+_LONGEST_MESSAGE: Final = 256
 
 
 def unknown_function(name: str) -> Summary:
     return preserves_registers(partial(_unknown_function, name))
 
 
+def library_method(call: Call) -> Word:
+    """Of a standard exception. Its text is the attacker's."""
+    name = "std::exception::what"
+    host_of(call).refuse_secret(raw(call.argument(0), call.word_size * 8), name)
+    text = call.allocate(_LONGEST_MESSAGE)
+    call.store(text + (_LONGEST_MESSAGE - 1), 1, 0)
+    return text
+
+
 def unknown_call(call: Call, name: str) -> Word:
     """It may write through the pointers that it gets, call the functions that it gets, and throw."""
     host = host_of(call)
-    functions, pointers = host.expose_arguments(name)
+    if call.resumed:
+        _check_callback(host, name, call.resumed)
+    functions = host.expose_arguments(name)
     ends = _ends_its_function(host)
     host.note_assumption(
         f"{name} leaks nothing, and writes and calls only what its arguments lead to"
         + ("; it does not return" if ends else "")
     )
     if function := host.choose_among(f"{name} calls", [0, *functions]):
-        given = [Word(host, pointer, host.arch.bits) for pointer in pointers]
-        call.invoke(function, *[_callback_argument(call, name, n, given) for n in range(_CALLBACK_ARGUMENTS)])
+        arguments = [call.outcome(f"argument {n + 1} from {name}") for n in range(_CALLBACK_ARGUMENTS)]
+        call.invoke(function, *arguments, keep=[function, *arguments])
     if unwinding.has_handler(host) and call.may(f"{name} throws"):
         call.throw()
     if ends:
@@ -40,12 +53,13 @@ def _unknown_function(name: str, call: Call) -> None:
     unknown_call(call, name)
 
 
-def _callback_argument(call: Call, name: str, position: int, given: list[Word]) -> Word:
-    """The attacker's value. Where that equals a pointer that the program gave, it means that object."""
-    argument = chosen = call.outcome(f"argument {position + 1} from {name}")
-    for pointer in given:
-        argument = (chosen == pointer).select(pointer, argument)
-    return argument
+def _check_callback(host: Host, name: str, resumed: Resumed) -> None:
+    """Its pointers stand for any of the caller's, so what it leaves behind them goes to unknown code."""
+    function, *arguments = resumed.kept
+    prototype = host.image.prototype(function.constant or 0)
+    results = [resumed.result] if prototype is None or prototype.result else []
+    for value in (*arguments, *results):
+        host.refuse_secret(raw(value, host.arch.bits), name)
 
 
 def _ends_its_function(host: Host) -> bool:

@@ -3,26 +3,29 @@
 from collections.abc import Iterator
 from typing import Final, NamedTuple, NoReturn
 
-from specsym.arch.runtime import resume_address, runtime_of
+from specsym.arch.runtime import library_method_address, resume_address, runtime_of
 from specsym.binary.flow.frame_rules import Location, Rules, unwind_tables
 from specsym.binary.flow.unwind import Handler
 from specsym.core.errors import TargetError
 from specsym.core.stops import Cause, Stop
 from specsym.summaries import callbacks
 from specsym.summaries.host import Host, Raw
-from specsym.summaries.type_info import catches
+from specsym.summaries.type_info import catches, is_from_library
 from specsym.summaries.word import Value, Word, raw
 
 HEADER: Final = 64
 """Bytes before a thrown object. Landing pads pass the header's address around; its first word is the type."""
 
 _UNKNOWN_SIZE: Final = 256
+_METHODS: Final = 3
+"""Two destructors, and `what`."""
 _DEEPEST: Final = 1024
 
 
 class _Catch(NamedTuple):
     pad: int
     selector: int
+    caught: int
     registers: dict[int, Word]
 
 
@@ -63,7 +66,9 @@ def throw(host: Host, header: Word, thrown: int) -> NoReturn:
     chosen = host.choose_among("the handler that gets the exception", range(len(options)))
     if chosen >= len(options):
         raise Stop(Cause.UNRESOLVED_JUMP, "the exception has no such handler")
-    pad, selector, registers = options[chosen]
+    pad, selector, caught, registers = options[chosen]
+    if is_from_library(host.image, thrown or caught):
+        _give_methods(host, header)
     first, second = runtime_of(host.arch).exception
     for slot in host.arch.convention.clobbered:
         host.set(slot, host.arch.registers[slot].initial or 0)
@@ -85,23 +90,29 @@ def _catches(host: Host, thrown: int) -> Iterator[_Catch]:
             return
         at_pad = registers | {stack_pointer: registers[stack_pointer] + rules.pushed}
         for handler in (handler for handler in landing.handlers if handler.selector):
-            certain = _matches(host, handler, thrown)
+            caught = _caught_type(host, handler)
+            certain = catches(host.image, caught, thrown) if handler.caught else handler.selector > 0 or None
             if certain is not False:
-                yield _Catch(landing.pad, handler.selector, at_pad)
+                yield _Catch(landing.pad, handler.selector, caught, at_pad)
             if certain:
                 return
         if any(not handler.selector for handler in landing.handlers):
-            yield _Catch(landing.pad, 0, at_pad)
+            yield _Catch(landing.pad, 0, 0, at_pad)
             return
 
 
-def _matches(host: Host, handler: Handler, thrown: int) -> bool | None:
-    if handler.selector < 0:
-        return None
-    caught = handler.caught
-    if handler.indirect:
-        caught = int.from_bytes(host.image.read(caught, host.arch.word) or b"", "little")
-    return catches(host.image, caught, thrown) if handler.caught else True
+def _caught_type(host: Host, handler: Handler) -> int:
+    if not handler.indirect:
+        return handler.caught
+    return int.from_bytes(host.image.read(handler.caught, host.arch.word) or b"", "little")
+
+
+def _give_methods(host: Host, header: Word) -> None:
+    """A virtual table, at the end of the header, so that a handler can ask `what()`."""
+    table = header + (HEADER - _METHODS * host.arch.word)
+    for index in range(_METHODS):
+        poke_word(host, table + index * host.arch.word, library_method_address(host.arch))
+    poke_word(host, header + HEADER, table)
 
 
 def _callers(host: Host) -> Iterator[tuple[int, Rules, dict[int, Word]]]:

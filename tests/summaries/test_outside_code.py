@@ -23,8 +23,9 @@ BUILDS = {
     "outside.c": ("x86_64 -O2 -g", "x86_64 -O0 -g", "i386 -O2 -g", "aarch64 -O2 -s"),
     "declared.c": ("x86_64 -O2 -g", "aarch64 -O2 -g"),
     "memcheck.c": ("x86_64 -O2 -s", "i386 -O0", "aarch64 -O2 -s"),
+    "standard_exceptions.cpp": ("g++ -O2",),
     "exceptions.cpp": (
-        *("g++ -O2 -s", "g++ -O0", "g++ -O2 -static-libstdc++ -static-libgcc"),
+        *("g++ -O2 -s", "g++ -O0"),
         *("g++ -O2 -m32 -ffreestanding -c", "aarch64-linux-gnu -O2 -ffreestanding -nostdinc++ -c"),
     ),
 }
@@ -72,6 +73,11 @@ def test_verdict(case, build, built):
     assert case.words <= seen
     assert "internal-error" not in seen
     assert all(finding.witness.replayed_on for finding in result.findings)
+
+
+def test_a_run_time_that_is_linked_in_is_summarised_too(built):
+    target = built(PROGRAMS / "exceptions.cpp", "g++ -O2 -static-libstdc++ -static-libgcc")
+    assert specsym.check(target, "thrown_again", args="secret", variant="seq").verdict == "leak"
 
 
 def test_memcheck_agrees_with_the_stated_verdicts(tmp_path):

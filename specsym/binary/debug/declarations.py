@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
-from specsym.binary.debug.entries import Entry, children, text
+from specsym.binary.debug.entries import Entry, children, is_c, text
 from specsym.binary.debug.prototypes import Prototype, read_prototype
 from specsym.binary.image import Image
 
@@ -24,7 +24,11 @@ def declaration(image: Image, caller: int, symbol: str) -> Prototype | None:
             known, key = _declared.setdefault(image, {}), (id(debug), function.cu.cu_offset)
             if key not in known:
                 known[key] = dict(_declarations(function.cu.get_top_DIE()))
-            return read_prototype(known[key][symbol]) if symbol in known[key] else None
+            if (entry := known[key].get(symbol)) is None:
+                return None
+            # C++ has no mark for a prototype, so `void f()` looks like an entry with its details left out.
+            has_details = not is_c(function) and read_prototype(function) is not None
+            return read_prototype(entry) or (Prototype(symbol, (), None, False) if has_details else None)
     return None
 
 

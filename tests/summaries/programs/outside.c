@@ -10,7 +10,7 @@ struct hooks { int (*on_item)(size_t); };
 void fill(void *);
 long count_of(int);
 void each(int (*)(size_t));
-void with_context(void (*)(void *), void *);
+void with_context(int (*)(void *), void *);
 void install(const struct hooks *);
 
 //: leak pht
@@ -105,13 +105,29 @@ static const struct hooks hooks = {on_item};
 //: leak pht
 CHECKED void calls_back_through_a_table(void) { install(&hooks); }
 
+extern int (*library_hook)(size_t);
+
+//: leak pht
+CHECKED void calls_back_through_its_own_variable(void) {
+    library_hook = on_item;
+    count_of(0);
+}
+
 volatile uint8_t hidden, shown;
-static void advance(void *context) { shown = hidden; }
+static int advance(void *context) { shown = hidden; return 0; }
+static int copy_out(void *context) { *(uint8_t *)context = hidden; return 0; }
 
 //: leak seq secret=hidden variant=seq globals=initial
 CHECKED int goes_on_after_a_callback(void) {
     with_context(advance, 0);
     return TRANSMIT(shown);
+}
+
+//: unknown secret-escapes secret=hidden variant=seq
+CHECKED int a_callback_fills_its_context(void) {
+    uint8_t context = 0;
+    with_context(copy_out, &context);
+    return TRANSMIT(context);
 }
 
 //: unknown secret-escapes args=secret[16]
