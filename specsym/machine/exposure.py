@@ -118,7 +118,9 @@ class Exposure:
         for number, page in self._state.memory.fixed.pages.items():
             if self._image.any_opaque(number << PAGE_BITS, (number + 1) << PAGE_BITS):
                 held = (value for at, (_, value) in page.items() if self._image.is_opaque(at))
-                yield from (at for value in held for at in self._shape(value).anchors if self._is_function(at))
+                yield from (
+                    at for value in held for at in self._shape(value).anchors if self._is_function(at)
+                )
 
     def _shape(self, value: Value, *, literal: bool = True) -> Shape:
         value = self._values.domain.literal(value) if literal and isinstance(value, int) else value

@@ -40,7 +40,7 @@ def unknown_call(call: Call, name: str) -> Word:
     )
     if function := host.choose_among(f"{name} calls", [0, *functions]):
         arguments = [call.outcome(f"argument {n + 1} from {name}") for n in range(_CALLBACK_ARGUMENTS)]
-        call.invoke(function, *arguments, keep=[function, *arguments])
+        call.invoke(function, *arguments, keep=[function, arguments[0]])
     if unwinding.has_handler(host) and call.may(f"{name} throws"):
         call.throw()
     if ends:
@@ -55,11 +55,12 @@ def _unknown_function(name: str, call: Call) -> None:
 
 def _check_callback(host: Host, name: str, resumed: Resumed) -> None:
     """Its pointers stand for any of the caller's, so what it leaves behind them goes to unknown code."""
-    function, *arguments = resumed.kept
-    prototype = host.image.prototype(function.constant or 0)
-    results = [resumed.result] if prototype is None or prototype.result else []
-    for value in (*arguments, *results):
-        host.refuse_secret(raw(value, host.arch.bits), name)
+    function, argument = resumed.kept
+    host.refuse_secret(raw(argument, host.arch.bits), name)  # its arguments may all be the same pointer
+    if host.may_reach_secret(raw(resumed.result, host.arch.bits)):
+        prototype = host.image.prototype(function.constant or 0)
+        if prototype is None or prototype.result:
+            host.refuse_secret(raw(resumed.result, host.arch.bits), name)
 
 
 def _ends_its_function(host: Host) -> bool:
