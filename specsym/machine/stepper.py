@@ -196,11 +196,11 @@ class Stepper(Runner):
     def _follow(
         self, state: State, prediction: Misprediction, wrong: Value, tested: Sequence[Value]
     ) -> State:
-        state.pc = prediction.target
         for value in tested:
             if not isinstance(value, int):
                 state.tested |= value.shape.inputs
         self.stage.predicted(state, prediction, wrong, tested)
+        state.pc = prediction.target
         return state
 
     def _branch(
