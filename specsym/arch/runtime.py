@@ -89,6 +89,11 @@ def library_method_address(arch: Arch) -> int:
     return arch.layout.return_address + 0x30
 
 
+def after_main_address(arch: Arch) -> int:
+    """Stands for the C library's call of `exit` when `main` returns. Nothing is mapped there."""
+    return arch.layout.return_address + 0x40
+
+
 def holds_constant(arch: Arch, data: bytes, value: int) -> bool:
     """Whether the code or data seems to hold that 32-bit number, whole or in two immediates."""
     if value.to_bytes(4, "little") in data:

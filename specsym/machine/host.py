@@ -12,7 +12,7 @@ from specsym.core.findings import Channel
 from specsym.core.placement import ABI_ALIGNMENT
 from specsym.core.settings import OBSERVE_CALL
 from specsym.core.stops import Cause, Stop
-from specsym.machine import inputs
+from specsym.machine import exit_handlers, inputs
 from specsym.machine.access import Accesses
 from specsym.machine.blocks import Site
 from specsym.machine.code import Code
@@ -38,6 +38,7 @@ _BEYOND_ANY_MAPPING: Final = 1 << 31
 _LENGTHS_TRIED: Final = 17
 _LONGER_LENGTHS: Final = (24, 32, 33, 48, 64, 65, 96, 128, 192, 256, 257, 384, 512, 1024)
 _LOOK_AHEAD: Final = 256
+_EXPOSURE_COST: Final = 300
 _LENGTH_HINT: Final = "give the length a constant value with --args, or raise --loop-bound"
 
 
@@ -233,8 +234,19 @@ class MachineHost:
             message = f"a secret may reach {name}, which has no body and no summary"
             raise Stop(Cause.SECRET_ESCAPES, message, hint="--load its library, or give it a summary")
         spans, functions = exposure.exposed(passed)
+        self.runner.subject.clock.spend(_EXPOSURE_COST)
         self._lay_over(name, spans, exposure, partly=True)
         return () if self.transient else functions
+
+    def next_exit_handler(self) -> Sequence[Value] | None:
+        if not (handler := exit_handlers.take_next(self.runner.subject, self.state)):
+            return None
+        for name, value in zip(("at exit, calls", "", ""), handler, strict=True):
+            self._record(name, self.arch.bits, self.constant(value) or 0)
+        return handler
+
+    def add_exit_handler(self, *handler: Value) -> None:
+        exit_handlers.add(self.runner.subject, self.state, [self.shape(value) for value in handler])
 
     def may_reach_secret(self, value: Value) -> bool:
         return self._exposure().reaches_secret([Passed(value)])

@@ -41,6 +41,7 @@ class State:
         "chosen",
         "depth",
         "entered_from",
+        "exit_handlers",
         "facts",
         "failed",
         "frames",
@@ -73,6 +74,8 @@ class State:
         """Values taken from outside so far."""
         self.chosen = 0
         """Choices that outside code has made so far."""
+        self.exit_handlers: tuple[tuple[Value, ...], ...] = ()
+        """Each function that has yet to run at exit, with its arguments. The last runs first."""
         self.failed = 0
         """The first call that failed to give a pointer, or 0. Such paths are not joined with the others."""
         self.entered_from = 0
@@ -98,6 +101,7 @@ class State:
         twin.allocations = self.allocations
         twin.supplied = self.supplied
         twin.chosen = self.chosen
+        twin.exit_handlers = self.exit_handlers
         twin.failed = self.failed
         twin.entered_from = self.entered_from
         twin.source = self.source

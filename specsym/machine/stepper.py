@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Final
 
 from specsym.arch.ir import Flow, Instruction
-from specsym.arch.runtime import exit_address, resume_address
+from specsym.arch.runtime import after_main_address, exit_address, resume_address
 from specsym.core.findings import Channel
 from specsym.core.stops import Cause, Stop
+from specsym.machine import exit_handlers
 from specsym.machine.access import Accesses
 from specsym.machine.armed_edges import ArmedEdges
 from specsym.machine.blocks import Site
@@ -334,6 +335,13 @@ class Stepper(Runner):
             state.pc, state.registers = call.address, list(call.registers)
             return [state]
         windows = self._mispredicted(state, self._predictions(state, instruction))
+        if exit_handlers.follow_return(self.subject, state):
+            state.pc = after_main_address(self._arch)
+            stack_pointer = state.registers[self._stack_slot]
+            state.registers[self._stack_slot] = self.values.offset(
+                stack_pointer, -self._arch.convention.stack_arguments
+            )
+            return [state, *windows]
         self.finish(state)
         return windows
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from specsym.arch.ir import Arithmetic, Environment, Flow, Instruction, Load, Touch
-from specsym.arch.runtime import library_method_address, resume_address
+from specsym.arch.runtime import resume_address
 from specsym.binary.image import Image
 from specsym.core.observations import Observations
 from specsym.core.settings import Model, Variant
@@ -13,7 +13,8 @@ from specsym.replay.errors import Failure
 from specsym.summaries.call import Summary
 from specsym.summaries.library import Library
 from specsym.summaries.sites import is_stub
-from specsym.summaries.unknown import library_method, unknown_function
+from specsym.summaries.unknown import unknown_function
+from specsym.summaries.unmapped import unmapped_summary
 from specsym.summaries.valgrind import request_sites
 
 _ENDS_PROGRAM = (Flow.TRAP, Flow.SYSTEM_CALL, Flow.UNSUPPORTED)
@@ -100,8 +101,8 @@ class Code:
             )
         if address == resume_address(image.arch):
             return Outside(Role.RESUME)
-        if address == library_method_address(image.arch):
-            return Outside(Role.FUNCTION, library_method)
+        if summary := unmapped_summary(image.arch, address):
+            return Outside(Role.FUNCTION, summary)
         if address in self._requests:
             return Outside(Role.REQUEST)
         instruction = image.instruction(address)

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from specsym.arch.ir import Flow
+from specsym.arch.runtime import after_main_address
 from specsym.binary.image import Image
 from specsym.core.placement import Placement
 from specsym.core.settings import EXIT, OBSERVE_CALL, Model, Variant
@@ -94,6 +95,11 @@ class Execution:
         windows = {(window.start.address, window.start.occurrence): window for window in self._plan.windows}
         with suppress(Halt):
             yield from self._call(checked, windows, self._plan.points)
+            # Any functions that the witness has run at exit.
+            convention = self._arch.convention
+            stack_pointer = self._cpu.get(convention.stack_pointer) - convention.stack_arguments
+            self._cpu.set(convention.stack_pointer, stack_pointer % (1 << self._arch.bits))
+            yield from self._run_from(after_main_address(self._arch), windows, self._plan.points)
         self._arrive(EXIT)
 
     def _set_up(self, calls: list[EntryCall]) -> None:
@@ -140,7 +146,11 @@ class Execution:
     ) -> Iterator[None]:
         self._enter(call)
         self._watched = frozenset(address for address, _ in windows) | frozenset(points)
-        address = call.address
+        return self._run_from(call.address, windows, points)
+
+    def _run_from(
+        self, address: int, windows: Mapping[tuple[int, int], Window], points: Mapping[int, tuple[str, ...]]
+    ) -> Iterator[None]:
         while address != self._arch.layout.return_address:
             self._check_limits()
             for point in points.get(address, ()):

@@ -126,6 +126,13 @@ class ConcreteHost:
             self._write(start, data)
         return ()
 
+    def next_exit_handler(self) -> Sequence[int] | None:
+        handler = [self._bus.choice(self.arch.bits) for _ in range(3)]
+        return handler if handler[0] else None
+
+    def add_exit_handler(self, *handler: int) -> None:
+        pass
+
     def may_reach_secret(self, value: int) -> bool:
         return True
 

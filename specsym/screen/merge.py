@@ -67,6 +67,9 @@ class Merge:
         self.grew |= result.last_stack != old.last_stack
         result.supplied = max(old.supplied, new.supplied)
         result.chosen = max(old.chosen, new.chosen)
+        if old.exit_handlers is not new.exit_handlers:
+            result.exit_handlers = tuple(dict.fromkeys(old.exit_handlers + new.exit_handlers))
+            self.grew |= result.exit_handlers != old.exit_handlers
         result.facts = self._facts()
         registers = old.memory.initial.image.arch.registers
         for slot in compress(count(), map(ne, old.registers, new.registers)):

@@ -95,6 +95,12 @@ class Host(Protocol):
         Returns the functions that they lead to, of which replay knows none.
         """
 
+    def next_exit_handler(self) -> Sequence[Raw] | None:
+        """The function that runs next at exit, and its two arguments. Each takes a choice."""
+
+    def add_exit_handler(self, *handler: Raw) -> None:
+        """A function and its two arguments."""
+
     def may_reach_secret(self, value: Raw) -> bool:
         """Whether the word may be secret, or lead to a secret through pointers. Always true in replay."""
 

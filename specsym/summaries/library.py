@@ -13,6 +13,7 @@ from specsym.summaries import (
     cxx,
     descriptors,
     exceptions,
+    exits,
     harness,
     heap,
     inputs,
@@ -61,7 +62,7 @@ WRITTEN_OUT: Mapping[str, Summary] = MappingProxyType(
     {
         **{
             name: summary
-            for topic in (*_TOPICS, exceptions, kernel, harness)
+            for topic in (*_TOPICS, exceptions, exits, kernel, harness)
             for name, summary in topic.SUMMARIES.items()
         },
         "syscall": partial(system_calls.run_function, find=_summary),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from specsym.arch.ir import Instruction
-from specsym.arch.runtime import library_method_address, resume_address
+from specsym.arch.runtime import resume_address
 from specsym.binary.image import Image
 from specsym.binary.resolvers import implementations
 from specsym.core.stops import Cause, Stop
@@ -15,7 +15,8 @@ from specsym.summaries.call import Summary, run_summary
 from specsym.summaries.kernel_entry import enter_kernel
 from specsym.summaries.library import Library
 from specsym.summaries.sites import is_stub
-from specsym.summaries.unknown import library_method, unknown_function
+from specsym.summaries.unknown import unknown_function
+from specsym.summaries.unmapped import unmapped_summary
 
 type Routine = Callable[[MachineHost], None]
 
@@ -50,8 +51,8 @@ class LibraryRoutines:
     def _summary(self, address: int) -> Summary | None:
         if found := self._library.at(address):
             return found[1]
-        if address == library_method_address(self._image.arch):
-            return library_method
+        if summary := unmapped_summary(self._image.arch, address):
+            return summary
         imported = self._image.import_at(address)
         return unknown_function(imported.name) if imported and imported.resolver is None else None
 

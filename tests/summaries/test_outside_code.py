@@ -80,6 +80,28 @@ def test_a_run_time_that_is_linked_in_is_summarised_too(built):
     assert specsym.check(target, "thrown_again", args="secret", variant="seq").verdict == "leak"
 
 
+@pytest.mark.parametrize(
+    ("build", "marked", "ending", "verdict"),
+    [
+        ("x86_64 -O2 -s", "", "atexit(last); atexit(nothing);", "leak"),
+        ("i386 -O0", "", "atexit(last); exit(0);", "leak"),
+        ("aarch64 -O2 -s", "__attribute__((destructor))", "", "leak"),
+        ("x86_64 -O2 -s", "", "atexit(last); atexit(wipe);", "secure"),
+        ("x86_64 -O2", "", "atexit(last); _Exit(0);", "secure"),
+    ],
+)
+def test_handlers_run_at_exit_the_last_first(tmp_path, build, marked, ending, verdict):
+    text = f"""#include <stdlib.h>
+    #include <valgrind/memcheck.h>
+    #include "gadget.h"
+    static volatile uint8_t key;
+    {marked} static void last(void) {{ TRANSMIT(key); }}
+    static void wipe(void) {{ key = 0; }}
+    static void nothing(void) {{}}
+    int main(void) {{ VALGRIND_MAKE_MEM_UNDEFINED(&key, 1); {ending} }}"""
+    assert specsym.check(program(tmp_path, text, build=build), variant="seq").verdict == verdict
+
+
 def test_memcheck_agrees_with_the_stated_verdicts(tmp_path):
     valgrind = require_program("valgrind", "valgrind")
     tested = compile_with("x86_64 -O1", PROGRAMS / "memcheck.c", tmp_path / "memcheck")
