@@ -115,6 +115,9 @@ class Calls:
             return 0
         for location in summary.parameters:
             call.hand_over(location, call.at(location), record.parameter(callee, location))
+        for location, offset in summary.behind.items():
+            below = self._domain.moved(call.at(location).foreign, offset, 0)
+            self._frame.escape(self._domain.anything(self._arch.bits, foreign=below))
         self._apply(summary, registers)
         for slot in summary.return_address_in:
             registers[slot] = return_address

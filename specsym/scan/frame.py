@@ -4,6 +4,8 @@ Its own frame is followed in order, by the machine's memory. Any other access is
 analysis, as is a local once its address may be in other hands. A store is taken to stay in its object.
 """
 
+from typing import Final
+
 from specsym.arch.ir import Dispatch
 from specsym.machine.blocks import Site
 from specsym.machine.cells import Cells
@@ -15,8 +17,11 @@ from specsym.machine.state import State
 from specsym.machine.terms import Value
 from specsym.machine.values import Values
 from specsym.scan.domain import ScanValues
+from specsym.scan.graph import Node
 from specsym.scan.passing import CONTROL, ON_STACK
 from specsym.scan.trace import Key, Trace
+
+_FARTHEST_BEHIND: Final = 1 << 12
 
 
 class _EntryStack(InitialMemory):
@@ -47,6 +52,8 @@ class Frame:
         """The input that decides whether the current block runs."""
         self.called = self.reached = domain.input_bit(record.parameter(function, CONTROL))
         """The input that decides whether the function runs, and the same for the block, at any remove."""
+        self.behind: dict[Node, int] = {}
+        """For each pointer that it moves down, as `container_of` does, the lowest offset."""
         self.stored: set[int] = set()
         """The locals that the current block has written."""
         self._image = record.image
@@ -75,13 +82,28 @@ class Frame:
         return self.domain.shape(value, self._bits)
 
     def escape(self, shape: Shape) -> Shape:
-        lowest = self._escapes.get(shape.foreign)
-        if lowest is None:
-            roots, pointers = self.trace.frame_roots, self.domain.pointers(shape.foreign)
-            locals_ = [roots[pointer.root] for pointer in pointers if pointer.root in roots]
-            lowest = self._escapes[shape.foreign] = min(locals_, default=self._escapes[0])
+        """With a local go those that it, and any above it, point to."""
+        lowest, end = self._lowest_local(shape.foreign), self.trace.stack.stop
+        while lowest < end:
+            cells, end = self.state.memory.fixed.overlapping(lowest, end - 1), lowest
+            for _, (_, value) in cells:
+                if isinstance(value, int):
+                    lowest = min(lowest, value) if value in self.trace.stack else lowest
+                else:
+                    lowest = min(lowest, self._lowest_local(value.shape.foreign))
         self.lowest_escaped = min(self.lowest_escaped, lowest)
         return shape
+
+    def _lowest_local(self, foreign: int) -> int:
+        lowest = self._escapes.get(foreign)
+        if lowest is None:
+            roots, pointers = self.trace.frame_roots, self.domain.pointers(foreign)
+            for root, offset, _ in pointers:
+                if offset < self.behind.get(root, 0):
+                    self.behind[root] = max(offset, -_FARTHEST_BEHIND)
+            starts = [roots[root] + min(offset, 0) for root, offset, _ in pointers if root in roots]
+            lowest = self._escapes[foreign] = min(starts, default=self._escapes[0])
+        return lowest
 
     def handed_on(self, shape: Shape, control: int) -> Shape:
         """A value that leaves the function also tells which way it went, as no join here will show."""

@@ -1,6 +1,5 @@
 """Finds oo7's patterns: a tainted branch, then a steered read or store, then a use of what was read."""
 
-import sys
 from dataclasses import dataclass
 from itertools import islice
 from typing import Final
@@ -129,12 +128,10 @@ class Gadgets:
         if access.value is None:
             kind = self._store_kind(access)
         else:
-            # A short search that finds none has not shown that there is none.
-            for effort in (self._transmit_effort, sys.maxsize):
-                search = TransmitSearch(self._record, self._windows, access.site, block, index, effort)
-                transmits = search.run(access.value, self._window - edges[0].distance)
-                if transmits or search.complete:
-                    break
+            search = TransmitSearch(
+                self._record, self._windows, access.site, block, index, self._transmit_effort
+            )
+            transmits = search.run(access.value, self._window - edges[0].distance)
             if not transmits:
                 return None
             soonest, complete = min(transmits).distance, complete and search.complete

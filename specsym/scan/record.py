@@ -63,6 +63,8 @@ class Summary:
     results: dict[int, Outcome]
     return_address_in: list[int]
     """The registers in which it leaves its own return address, as i386's PIC thunks do."""
+    behind: dict[int, int]
+    """For the parameters that it uses as pointers with a negative offset, the lowest."""
     popped: int
     """Bytes of arguments that it takes off the stack."""
 

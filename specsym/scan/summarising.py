@@ -46,7 +46,8 @@ def summarise(
     top = tops.pop() if len(tops) == 1 else None
     popped = top - frame.trace.top if isinstance(top, int) and convention.link is None else 0
     taken = sorted(location for node, location in locations.items() if node in used)
-    return Summary(taken, changed, results, return_address_in, popped if 0 < popped < 256 else 0)
+    behind = {locations[root]: offset for root, offset in frame.behind.items() if root in locations}
+    return Summary(taken, changed, results, return_address_in, behind, popped if 0 < popped < 256 else 0)
 
 
 def _joined(frame: Frame, slot: int, returns: list[list[Value]], way_out: int) -> Shape:

@@ -22,7 +22,10 @@ class Transmit(NamedTuple):
 
 
 class TransmitSearch:
-    """For one read. It looks at no more than `effort` blocks and values, and `complete` says if that did."""
+    """For one read. Once it has a transmit, it looks at no more than `effort` blocks and values.
+
+    `complete` says whether it found them all.
+    """
 
     def __init__(
         self, record: Record, windows: Windows, read: int, block: Block, index: int, effort: int
@@ -35,6 +38,7 @@ class TransmitSearch:
         self._windows = windows
         self._read, self._block, self._index = read, block, index
         self._effort = effort
+        self._found: set[Transmit] = set()
         self._is_call = read == block.last.address and block.exit not in (Exit.FALL, Exit.UNDECODED)
         self._reached: dict[int, Reached] = {}
         fenced = windows.is_fenced(block, read, block.end)
@@ -44,9 +48,9 @@ class TransmitSearch:
 
     def run(self, value: Node, limit: int) -> list[Transmit]:
         """Those within `limit` instructions, accesses before branches and then the nearest first."""
-        graph, found = self._record.graph, set()
+        graph, found = self._record.graph, self._found
         carriers, seen = deque([(value, 0, False)]), {value}
-        while carriers:
+        while carriers and self.complete:
             node, made_at, aliased = carriers.popleft()
             for site, channel in self._record.transmits.get(node, ()):
                 # One instruction may both load a pointer and jump to it, and one call may do much more.
@@ -56,7 +60,7 @@ class TransmitSearch:
                     found.add(Transmit(reached.distance, site, channel, reached.outermost))
                     self.through_memory |= aliased
             for user in graph.users[node]:
-                if len(seen) > self._effort:
+                if found and len(seen) > self._effort:
                     self.complete = False
                     break
                 if user not in seen and graph.roles[user] not in _NO_CARRIERS:
@@ -78,14 +82,14 @@ class TransmitSearch:
         if other is block and self._index < index:
             fenced = windows.is_fenced(block, self._read, site)
             return None if fenced else Reached(index - self._index, block.function)
-        if windows.is_fenced(other, other.address, site):
-            return None
         while other.address not in self._reached:
-            if len(self._reached) > self._effort:
+            if self._found and len(self._reached) > self._effort:
                 self.complete = False
                 return None
             if (following := next(self._ahead, None)) is None:
                 return None
             self._reached.setdefault(*following)
-        reached = self._reached[other.address]
-        return reached._replace(distance=len(block.instructions) - self._index + reached.distance + index)
+        if windows.is_fenced(other, other.address, site):
+            return None
+        distance, outermost = self._reached[other.address]
+        return Reached(len(block.instructions) - self._index + distance + index, outermost)

@@ -75,7 +75,8 @@ class Windows:
 
     def is_fenced(self, block: Block, start: int, end: int) -> bool:
         """Whether a barrier lies among the block's instructions from `start` up to `end`."""
-        return any(start <= fence < end for fence in self._barriers.get(block.address, ()))
+        fences = self._barriers.get(block.address)
+        return fences is not None and any(start <= fence < end for fence in fences)
 
     def _leaves(self, block: Block) -> bool:
         tail_call = block.callee is not None or block.import_name is not None

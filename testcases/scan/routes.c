@@ -29,7 +29,9 @@ GADGET(fed_float) GADGET(fed_long_double) GADGET(fed_floats_in_a_structure) GADG
 GADGET(fed_variadic_float) GADGET(fed_structure_by_value) GADGET(fed_second_word) GADGET(fed_thread_local)
 GADGET(fed_longjmp_value) GADGET(fed_local_after_longjmp) GADGET(fed_constructor) GADGET(fed_equal_shapes)
 GADGET(fed_number_of_calls) GADGET(fed_stack_that_grows_down) GADGET(fed_pointer_to_read)
-GADGET(fed_field_behind_a_buffer) GADGET(fed_global_array) GADGET(safe_other_float) GADGET(safe_setting)
+GADGET(fed_field_behind_a_buffer) GADGET(fed_global_array) GADGET(fed_local_behind_a_local)
+GADGET(fed_before_the_end)
+GADGET(safe_other_float) GADGET(safe_setting)
 
 APART size_t input(void)
 {
@@ -151,6 +153,28 @@ APART void use_field(size_t *field) { fed_field_behind_a_buffer(*field); }
 APART void use_entry(void) { fed_global_array(entries[setting]); }
 __attribute__((constructor)) static void early(int argc, char **argv) { fed_constructor(argv[1][0]); }
 
+APART void fill_behind(size_t **holder) { **holder = input(); }
+
+APART void fill_before(size_t *end) { end[-2] = input(); }
+
+APART void through_an_end_pointer(void)
+{
+    size_t words[4] = {0};
+
+    fill_before(words + 4);
+    fed_before_the_end(words[2]);
+}
+
+APART void through_two_locals(void)
+{
+    struct {
+        size_t index, *pointer;
+    } frame = {0, &frame.index};
+
+    fill_behind(&frame.pointer);
+    fed_local_behind_a_local(frame.index);
+}
+
 APART void through_memory(void)
 {
     size_t filled = 0;
@@ -255,6 +279,8 @@ int main(void)
     through_arguments();
     through_longjmp();
     through_control();
+    through_an_end_pointer();
+    through_two_locals();
     through_memory();
     past_bounds();
 }
