@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Final, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 STACK: Final = "stack"
 LANE: Final = 8
@@ -90,8 +90,8 @@ class Scheme:
     assign: Assign
     extends: bool = False
     """Callers extend `bool`, `char` and `short` to 32 bits, and callees may rely on it."""
-    is_automatic: bool = False
-    """Compilers choose it unasked, for a function whose callers they all see."""
+    chosen_by: Literal["gcc", "llvm"] | None = None
+    """The compiler that picks it unasked, for a function whose callers it all sees."""
     dwarf_codes: tuple[int, ...] = ()
     """What clang gives as its DW_AT_calling_convention. gcc gives none."""
 

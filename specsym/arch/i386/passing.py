@@ -33,6 +33,8 @@ class _Assignment:
     """Whether a value may lie partly in registers."""
     may_use_sse: bool = False
     """For `float` and `double`."""
+    may_stack_result: bool = False
+    """Whether its address may pass the free registers by."""
     vectors: list[str] = field(default_factory=lambda: ["xmm0", "xmm1", "xmm2"])
     mmx: list[str] = field(default_factory=lambda: ["mm0", "mm1", "mm2"])
     stack: Stack = field(default_factory=lambda: Stack(_WORD))
@@ -41,7 +43,9 @@ class _Assignment:
         if call.is_variadic:
             self.general, self.vectors, self.mmx = [], [], []
         in_memory = call.result is not None and self._is_returned_in_memory(call.result)
-        yield Location(self._place(_POINTER), indirect=True) if in_memory else None
+        is_stacked = in_memory and self.may_stack_result and self.doubt("the result's address on the stack")
+        place = self._on_stack if is_stacked else self._place
+        yield Location(place(_POINTER), indirect=True) if in_memory else None
         for value in call.parameters:
             yield Location(self._place(_POINTER if value.by_reference else value), value.by_reference)
 
@@ -105,7 +109,8 @@ def _regparm(call: Call, doubt: Doubt) -> Iterator[Location | None]:
 
 def _fastcall(call: Call, doubt: Doubt) -> Iterator[Location | None]:
     """With one register, `thiscall`."""
-    return _Assignment(doubt, _first(("ecx", "edx"), doubt), takes_wide=False).locations(call)
+    general, by_clang = _first(("ecx", "edx"), doubt), call.clang_version is not None
+    return _Assignment(doubt, general, takes_wide=False, may_stack_result=by_clang).locations(call)
 
 
 def _llvm_fastcc(call: Call, doubt: Doubt) -> Iterator[Location | None]:
@@ -115,9 +120,9 @@ def _llvm_fastcc(call: Call, doubt: Doubt) -> Iterator[Location | None]:
 PASSING = Passing(
     schemes=(
         Scheme(_cdecl, extends=True),
-        Scheme(_regparm, extends=True, is_automatic=True),
+        Scheme(_regparm, extends=True, chosen_by="gcc"),
         Scheme(_fastcall, extends=True, dwarf_codes=(0xB3, 0xB5)),
-        Scheme(_llvm_fastcc, extends=True, is_automatic=True),
+        Scheme(_llvm_fastcc, extends=True, chosen_by="llvm"),
     ),
     dwarf_registers=dict(enumerate(_GENERAL))
     | {first + n: f"{kind}{n}" for first, kind in ((21, "xmm"), (29, "mm")) for n in range(8)},

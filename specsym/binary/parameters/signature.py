@@ -89,8 +89,12 @@ def _schemes(arch: Arch, function: Entry, freedom: _Freedom) -> list[list[Scheme
     schemes = [each for each in schemes if _stated(function) in each.dwarf_codes] or schemes
     if is_rust(function):
         schemes = [rust_scheme(scheme, arch.word) for scheme in schemes]
-    automatic = [scheme for scheme in schemes if scheme.is_automatic and freedom is not _Freedom.NONE]
-    return [schemes[:1] + automatic, schemes[1:]]
+    if freedom is _Freedom.NONE:
+        return [schemes[:1], schemes[1:]]
+    compiler = "gcc" if is_from_gcc(function) else "llvm"
+    likeliest = schemes[:1] + [scheme for scheme in schemes if scheme.chosen_by == compiler]
+    # What LLVM has changed could fit another convention by chance.
+    return [likeliest, schemes[1:]] if compiler == "gcc" else [likeliest]
 
 
 def _stated(function: Entry) -> int | None:
@@ -207,6 +211,10 @@ def _agreed(fitting: Sequence[Signature], claims: Sequence[Claim], freedom: _Fre
     for position, claim in enumerate(claims):
         options = [each.parameters[position] for each in fitting]
         hinted = [option for option in options if option.spots.get(0) in claim.hints]
+        if freedom is _Freedom.ANY and not all(c.location.spots or c.hints for c in claims[:position]):
+            # After one that may have been dropped, the convention can fit by chance.
+            locations.append(_alone(claim, options))
+            continue
         if not claim.location.spots and (freedom is _Freedom.ANY or (freedom is _Freedom.CHOICE and hinted)):
             options = hinted
         is_settled = options and options[0].spots and all(option == options[0] for option in options)
