@@ -5,7 +5,7 @@ from functools import partial
 from specsym.arch.linux import LINUX
 from specsym.summaries.call import Call, Summary, host_of
 from specsym.summaries.failure import or_fails
-from specsym.summaries.modelled import NULL_PAGE
+from specsym.summaries.modelled import is_function
 from specsym.summaries.strings import smaller
 from specsym.summaries.word import Value, Word
 
@@ -65,7 +65,7 @@ def _once(call: Call) -> int:
 
 def _handle(call: Call, handler: Word) -> None:
     """The signal may come at once."""
-    if call.may("the signal comes") and call.decide(handler >= NULL_PAGE):
+    if call.may("the signal comes") and is_function(call, handler):
         call.invoke(handler, call.argument(0), call.outcome("siginfo"), call.outcome("ucontext"))
 
 

@@ -1,8 +1,10 @@
-"""Byte order and absolute values, which take the same time for any operand."""
+"""Byte order, absolute values, and the 64-bit division that i386 leaves to a library."""
 
 from functools import partial
 
-from specsym.summaries.call import Call, Summary
+from specsym.arch.ir import Arithmetic
+from specsym.summaries.call import Call, Summary, clobber, host_of, preserves_registers
+from specsym.summaries.variadic import Direct
 from specsym.summaries.word import Word
 
 
@@ -18,9 +20,28 @@ def _absolute(value: Word) -> Word:
     return (value >> value.bits - 1).select(0 - value, value).resize(value.bits)
 
 
+def _divide(call: Call, *, signed: bool, remainder: bool) -> Word:
+    arguments = Direct(call, 0)
+    dividend, divisor = arguments.integer(8), arguments.integer(8)
+    call.variable_time(Arithmetic.DIVIDE, dividend, divisor)
+    first, second = (_absolute(each) if signed else each for each in (dividend, divisor))
+    result = first % second if remainder else first // second
+    if signed:
+        result = ((dividend if remainder else dividend ^ divisor) >> 63).select(0 - result, result)
+    if call.word_size == 4:
+        clobber(host_of(call))
+        call.set_register("edx", result >> 32)
+    return result
+
+
 SUMMARIES: dict[str, Summary] = {
     **dict.fromkeys(("htons", "ntohs"), partial(_swapped, size=2)),
     **dict.fromkeys(("htonl", "ntohl"), partial(_swapped, size=4)),
+    **{
+        f"__{u}{name}di3": preserves_registers(partial(_divide, signed=not u, remainder=name == "mod"))
+        for u in ("", "u")
+        for name in ("div", "mod")
+    },
     "abs": lambda call: _absolute(call.argument(0).resize(32)),
     "labs": lambda call: _absolute(call.argument(0)),
     "toascii": lambda call: call.argument(0) & 0x7F,

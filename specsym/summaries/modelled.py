@@ -21,8 +21,7 @@ from specsym.summaries.unknown import return_anything
 from specsym.summaries.variadic import Arguments, Direct, Listed
 from specsym.summaries.word import Value, Word, raw
 
-NULL_PAGE: Final = 4096
-"""No function lies below this. `SIG_IGN` does."""
+_PAGE: Final = 4096
 _OF_ANY_TYPE: Final = (Result.PUBLIC, Result.INPUT, Result.VALUE)
 _CAN_FAIL: Final = (Result.STATUS, Result.ERROR, Result.NUMBER, Result.COUNT)
 _COMPUTED: Final = (Result.VALUE, Result.INSIDE, Result.NEW)
@@ -58,6 +57,11 @@ def may_throw(call: Call, name: str) -> None:
         call.throw()
 
 
+def is_function(call: Call, pointer: Word) -> bool:
+    """Not null, nor a small number such as `SIG_IGN` or `SIG_ERR`."""
+    return call.decide(pointer + _PAGE >= 2 * _PAGE)
+
+
 class _ModelledCall:
     def __init__(self, call: Call, name: str, model: Model) -> None:
         if Trait.KERNEL in model.traits:
@@ -85,6 +89,9 @@ class _ModelledCall:
             return self._result()
         for argument in self._arguments:
             self._read(argument)
+        if Trait.DIVIDES in model.traits:
+            words = [each.value for each in self._arguments]
+            call.variable_time(Arithmetic.DIVIDE, words[: len(words) // 2], words[len(words) // 2 :])
         if Trait.MAY_THROW in model.traits:
             may_throw(call, self._name)
         if model.result is Result.SAME and model.nullable and call.fails(f"{self._name} fails"):
@@ -170,11 +177,9 @@ class _ModelledCall:
 
     def _read_number(self, argument: _Argument) -> None:
         call, traits = self._call, self._model.traits
-        if Trait.DIVIDES in traits:
-            call.variable_time(Arithmetic.DIVIDE, argument.words)
-        elif Trait.ROOTS in traits:
+        if Trait.ROOTS in traits:
             call.variable_time(Arithmetic.SQUARE_ROOT, argument.words)
-        elif Trait.BRANCHLESS not in traits:
+        elif not traits & {Trait.BRANCHLESS, Trait.DIVIDES}:
             for word in argument.words:
                 call.reveal(word)
         for word in argument.words if self._stores else ():
@@ -212,7 +217,7 @@ class _ModelledCall:
         call, function = self._call, argument.value
         if self._host.transient and Trait.AT_EXIT in self._model.traits:
             return
-        if call.may(f"{self._name} calls back") and call.decide(function >= NULL_PAGE):
+        if call.may(f"{self._name} calls back") and is_function(call, function):
             call.invoke(function, *map(self._passed, argument.parameter.passes))
 
     def _passed(self, name: str) -> Word:
@@ -224,7 +229,7 @@ class _ModelledCall:
 
     def _inside(self, argument: _Argument) -> Word:
         call, kind, size = self._call, argument.parameter.kind, self._size(argument.parameter)
-        if kind in _OPAQUE:
+        if kind in _OPAQUE or (kind in _TEXTS and not reading.walks(call, argument.value)):
             return call.input(f"{self._name}()")
         offset = call.input(f"offset from {self._name}")
         if kind in _TEXTS:

@@ -25,6 +25,12 @@ def prefers(call: Call, way: str, *, wanted: bool) -> bool:
     return bool(host_of(call).choose_among(way, [int(wanted)]))
 
 
+def walks(call: Call, text: Word) -> bool:
+    """Whether to find a place within the string. In the attacker's own, a new string does as well."""
+    wanted = call.load(text, 1).constant is not None or may_lead_to_secret(call, text)
+    return prefers(call, "the string is walked", wanted=wanted)
+
+
 def text_length(call: Call, address: Word, limit: Value = -1, unit: int = 1) -> Word:
     return call.search(lambda index: call.load(address + index * unit, unit) == 0, limit)
 

@@ -1,5 +1,6 @@
 """Splitting a string into tokens, in place."""
 
+from specsym.summaries import reading
 from specsym.summaries.call import Call, Summary
 from specsym.summaries.failure import library_variable
 from specsym.summaries.strings import span
@@ -15,10 +16,19 @@ def _cut(call: Call, start: Word) -> tuple[Word, bool]:
     return end + 1, True
 
 
+def _any_token(call: Call, start: Word, position: Word) -> Word:
+    reading.examine_text(call, call.argument(1))
+    call.overwrite("the token's end", start)
+    call.store(position, call.word_size, call.input("the rest of the string"))
+    return call.input("the token")
+
+
 def _next_token(call: Call, position: Word) -> Value:
     start = call.argument(0)
     if call.decide(start == 0):
         start = call.load(position, call.word_size)
+    if not reading.walks(call, start):
+        return _any_token(call, start, position)
     start += span(call, start, call.argument(1), inside=True)
     exhausted = call.decide(call.load(start, 1) == 0)
     call.store(position, call.word_size, start if exhausted else _cut(call, start)[0])
@@ -27,9 +37,13 @@ def _next_token(call: Call, position: Word) -> Value:
 
 def _strsep(call: Call) -> Word:
     start = call.load(call.argument(0), call.word_size)
-    if call.decide(start != 0):
+    if call.decide(start == 0):
+        return start
+    if reading.walks(call, start):
         rest, more = _cut(call, start)
         call.store(call.argument(0), call.word_size, rest if more else 0)
+    else:
+        _any_token(call, start, call.argument(0))
     return start
 
 

@@ -3,11 +3,13 @@
 import ctypes
 import random
 import struct
+from functools import partial
 
 import pytest
 
 from specsym.arch import NAMES
 from specsym.arch.operations import signed
+from specsym.summaries import Call
 from tests.summaries.machine import Machine
 
 LIBC = ctypes.CDLL(None)
@@ -154,3 +156,49 @@ def test_character_tables(name, size):
     assert machine.memory.read(ours - 128 * size, 384 * size) == ctypes.string_at(
         theirs - 128 * size, 384 * size
     )
+
+
+@pytest.mark.parametrize("name", ["strtok", "strtok_r", "strsep"])
+@pytest.mark.parametrize("text", [b"", b" ,", b"a", b" ab,,c d, "])
+def test_tokens(name, text):
+    def tokens(call, start, position):
+        if name == "strsep":
+            found = [call(position, b" ,") for _ in range(8)]
+        else:
+            found = [call(0 if turn else start, b" ,", position) for turn in range(8)]
+        return [meaning("p", each, start) for each in found]
+
+    def real(*arguments):
+        return function(name)(*(each if each == b" ," else ctypes.c_size_t(each) for each in arguments))
+
+    machine, buffer = Machine(), ctypes.create_string_buffer(text)
+    ours, theirs = machine.place(buffer.raw), ctypes.addressof(buffer)
+    position = ctypes.c_size_t(theirs)
+    machine.host.choose_among = lambda name, options: options[0]
+    modelled = tokens(partial(machine.call, name), ours, machine.place(ours.to_bytes(8, "little")))
+    assert modelled == tokens(real, theirs, ctypes.addressof(position))
+    assert machine.memory.read(ours, len(buffer)) == buffer.raw
+
+
+@pytest.mark.parametrize("name", ["htons", "ntohs", "htonl", "ntohl", "abs", "toascii"])
+def test_integers(name):
+    for value in (0, 1, 0x1234, 0x80, 0x7FFFFFFF, 0xDEADBEEF):
+        value &= 0xFFFF if name.endswith("s") and name != "abs" else -1
+        assert Machine().call(name, value) == function(name, ctypes.c_uint32)(ctypes.c_uint32(value))
+
+
+@pytest.mark.parametrize(
+    ("name", "dividend", "divisor", "result"),
+    [
+        ("__udivdi3", 7 << 40, 7, 1 << 40),
+        ("__umoddi3", -1, 1000, 615),
+        ("__divdi3", -7, 2, -3),
+        ("__divdi3", -7, -2, 3),
+        ("__moddi3", -7, 2, -1),
+        ("__moddi3", 7, -2, 1),
+    ],
+)
+def test_long_division_on_i386(name, dividend, divisor, result):
+    machine = Machine("i386")
+    low = machine.call(name, dividend, dividend >> 32, divisor, divisor >> 32)
+    assert signed(Call(machine.host).register("edx").constant << 32 | low, 64) == result

@@ -69,13 +69,15 @@ MODELS = """
 (str) -> status kernel
     unlink rmdir remove chdir chroot
 (str, int) -> status kernel
-    access chmod mkdir mkfifo umount2
+    access chmod mkdir mkfifo umount2 mknod
 (str, int) -> status
     eaccess euidaccess lchmod
 (str, int, int) -> status kernel
-    chown lchown mknod
+    chown lchown
 (str, long) -> status kernel
-    truncate{,64}
+    truncate
+(str, int64) -> status kernel
+    truncate64
 (str, str) -> status kernel
     rename link symlink
 (int, str, int) -> status kernel

@@ -296,7 +296,9 @@ MODELS = """
 (int) -> public
     arc4random_uniform
 (int) -> void
-    srand srandom srand48
+    srand srandom
+(long) -> void
+    srand48
 (inout[4]) -> value
     rand_r
 (inout[6]) -> value

@@ -18,7 +18,9 @@ MODELS = """
 (int, int, int, data[n], int n) -> status kernel
     setsockopt
 (int, input[n], long n, int) -> count(n) kernel
-    recv __recv_chk
+    recv
+(int, input[n], long n, long, int) -> count(n) kernel
+    __recv_chk
 (int, input[n], long n, int, input[&m], inout[4] m) -> count(n) kernel
     recvfrom
 (int, input[n], long n, long, int, input[&m], inout[4] m) -> count(n) kernel

@@ -86,8 +86,6 @@ MODELS = """
     strtok
 (str s, str, object[word]) -> inside(s)? state(strtok_r)
     strtok_r
-(wstr s, wstr, object[word]) -> inside(s)? state(wcstok)
-    wcstok
 (object[word] s, str) -> inside(s)?
     strsep
 (str, str, int) -> value
