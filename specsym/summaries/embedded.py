@@ -36,8 +36,9 @@ def library_name(image: Image, address: int) -> str | None:
         return None
     if _IMPLEMENTATION.match(name):
         return name
-    # A static function is no part of the library's interface, unless its name is reserved.
-    public = symbol.is_global or name.startswith("_")
+    # A static function is no part of the library's interface, unless its name is reserved. The linker
+    # may have made `abort` local.
+    public = symbol.is_global or name.startswith("_") or name == "abort"
     return name if public and _is_libc(image, address) else None
 
 

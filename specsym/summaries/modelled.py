@@ -53,7 +53,7 @@ def run_model(call: Call, name: str, model: Model) -> Value | None:
 
 
 def may_throw(call: Call, name: str) -> None:
-    if unwinding.has_handler(host_of(call)) and call.may(f"{name} throws"):
+    if unwinding.has_handler(host_of(call)) and call.fails(f"{name} throws"):
         call.throw()
 
 

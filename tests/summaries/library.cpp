@@ -18,12 +18,12 @@ void leak_extracted() { int i = 0; std::cin >> i; GADGET(i); }
 void leak_inserted() { std::cout << +key[0]; }
 void leak_appended() { std::string s("abc"); s.append((char *)key, 32); TRANSMIT(s[20]); }
 void secure_appended() { std::string s("abc"); s.append((char *)key, 32); TRANSMIT(s[1]); }
-void leak_in_a_map() {
+void leak_in_a_map() noexcept {
     std::map<int, uint8_t> m;
     m[2] = 0, m[1] = 0, m[3] = key[0];
     TRANSMIT((--m.end())->second);
 }
-void secure_in_a_map() {
+void secure_in_a_map() noexcept {
     std::map<int, uint8_t> m;
     m[2] = 0, m[1] = 0, m[3] = key[0];
     TRANSMIT((++m.begin())->second);

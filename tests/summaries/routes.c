@@ -45,13 +45,17 @@ static int compare(const void *a, const void *b) { fed_compared(*(size_t *)a); r
 static void handler(int number, siginfo_t *info, void *context) { fed_signal(info->si_value.sival_int); }
 static int visit(const char *name) { fed_unknown_callback(*name); return 0; }
 
+APART void through_a_list(void) {
+    static size_t listed;
+    scan_list("%zu", &listed);
+    fed_listed(listed);
+}
+
 APART void text(char *word) {
-    static size_t fields[2], listed;
+    static size_t fields[2];
     sscanf(word, "%zu", &fields[0]);
     fed_scanned(fields[0]);
     safe_beside_a_field(fields[1]);
-    scan_list("%zu", &listed);
-    fed_listed(listed);
     fed_double(lround(pow(atof(word), 3)));
     safe_constant_text(strtol("12", NULL, 10));
     strtok(word, " ");
@@ -108,6 +112,7 @@ APART void callers(void) {
 int main(int argc, char **argv) {
     text(argv[1]);
     encodings(argv[2]);
+    through_a_list();
     kernel();
     callers();
     fed_string(input());

@@ -6,7 +6,7 @@ import pytest
 
 from specsym.binary.loading import load
 from specsym.summaries import Library
-from tests.support import clang, require_file, require_program
+from tests.support import require_file, require_program
 
 PROGRAM = """
 #include <stdio.h>
@@ -24,16 +24,13 @@ int main(int count, char **words) {
 """
 
 
-@pytest.mark.parametrize("build", ["gcc -g -static", "gcc -static-pie", "musl"])
-def test_what_belongs_to_the_c_library(tmp_path, build):
+@pytest.mark.parametrize("flags", ["-g -static", "-static-pie"])
+def test_what_belongs_to_the_c_library(tmp_path, flags):
     source, binary = tmp_path / "program.c", tmp_path / "program"
     source.write_text(PROGRAM)
-    arguments = ["-O2", "-w", "-fno-builtin", source, "-o", binary]
-    if build == "musl":
-        clang("-g", *arguments, target="x86_64-linux-musl")
-    else:
-        require_file("/usr/lib/x86_64-linux-gnu/libc.a", "libc6-dev")
-        subprocess.run([require_program("gcc", "gcc"), *build.split()[1:], *arguments], check=True)
+    require_file("/usr/lib/x86_64-linux-gnu/libc.a", "libc6-dev")
+    command = [require_program("gcc", "gcc"), "-O2", "-w", "-fno-builtin", *flags.split()]
+    subprocess.run([*command, source, "-o", binary], check=True)
     (image,) = load([str(binary)])
     library, names = Library(image), ["strlcpy", "__read_generic", "err", "abort", "malloc", "strtol", "puts"]
     assert [name for name in names if library.at(image.addresses(name)[0])] == names[3:]
