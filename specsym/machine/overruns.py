@@ -216,11 +216,18 @@ class Overruns:
         limits = [Limit(within.value(self._values), size) for within, size in arrays]
         limits = limits or [Limit(distance, self._least_size(state, site, pointer))]
         if self._keeps(state, limits, 0, access.size) == 1:
-            if not pointer.shape.inputs & state.tested:
+            read = [Limit(distance, self._bounds.extents.least(state, pointer))]
+            if pointer.shape.inputs & state.tested:
+                # A pointer that is compared with another may be at the end of its array.
+                return [read], access._replace(only_if_steered=True), None
+            is_array = pointee.type.kind in ("integer", "float") if pointee.type else access.size == 1
+            if (
+                not (is_array and state.tested)
+                or offset.factors
+                or self._keeps(state, read, 0, access.size) == 1
+            ):
                 return _ALWAYS, access, None
-            # A pointer that is compared with another may be at the end of its array.
-            read = Limit(distance, self._bounds.extents.least(state, pointer))
-            return [[read]], access._replace(only_if_steered=True), None
+            limits, access = read, access._replace(only_if_empty=True)
         if offset.factors or any(isinstance(term, Term) and _is_indexed(term) for term in _choices(pointer)):
             return [limits], access, None
         what = f"what {pointee.name} points to"

@@ -31,6 +31,8 @@ class Stray(NamedTuple):
     """From the undeclared pointer that it starts at, or within the section or structure that holds it."""
     only_if_steered: bool = False
     """As after a clamp: it is in bounds unless it varies with an input that a mispredicted branch tested."""
+    only_if_empty: bool = False
+    """It is of an array's first element, and in bounds unless a mispredicted branch tested for a length."""
 
 
 class Predictor(Protocol):

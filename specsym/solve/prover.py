@@ -57,7 +57,7 @@ class Prover:
         self.tally = Tally()
         self.has_given_up = False
         self._confirm = confirm
-        self._steering = Steering(values, self.queries)
+        self._steering = Steering(subject, values, self.queries)
         self._right_paths = RightPaths(subject, values)
         self._failures: Counter[Suspect] = Counter()
         self._sequential = Variant.SEQ in subject.model.variants
@@ -159,6 +159,8 @@ class Prover:
         if self._steering.is_harmless(state, stray):
             return 1
         steady = self.values.negate(self._steering.steered(state, stray)) if stray.only_if_steered else 0
+        if stray.only_if_empty:
+            steady = self.values.negate(self._steering.emptied(state, stray))
         return steady if steady == 1 else self.values.either(steady, self._right_paths.access(state, stray))
 
     def read_outside(self, state: State, site: Site, inside: Value) -> None:

@@ -1,12 +1,13 @@
 """Out of bounds where the size is unknown: whether the attacker steers an address past a check."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import Final
 
 from specsym.core.settings import Variant
 from specsym.machine.facts import Facts
 from specsym.machine.memory import patched
-from specsym.machine.stage import Stray
+from specsym.machine.stage import Stray, Subject
 from specsym.machine.state import State
 from specsym.machine.sums import has_variable_bound
 from specsym.machine.terms import Content, Space, Term, Unknown, Value, base_and_offset, walk
@@ -36,7 +37,8 @@ def _overlap(a: Term, b: Term) -> bool:
 
 
 class Steering:
-    def __init__(self, values: Values, queries: Queries) -> None:
+    def __init__(self, subject: Subject, values: Values, queries: Queries) -> None:
+        self._subject = subject
         self._values = values
         self._queries = queries
         self._answers: dict[tuple[object, ...], bool] = {}
@@ -46,15 +48,12 @@ class Steering:
 
         The object behind a caller's pointer may differ with any input, so there only the index may change.
         """
-        offset, values = stray.offset, self._values
-        first, *nested = state.trail.followed
-        if not isinstance(offset, Term) or first.choice.variant is not Variant.PHT or len(first.tested) != 1:
+        offset, values, wrong = stray.offset, self._values, self._mispredictions(state)
+        if not isinstance(offset, Term) or not wrong:
             return False
-        reach, outcome = state.facts.narrow(offset), state.facts.shape(first.tested[0], 0)
-        if outcome.bits != 1 or reach.high > _SMALL_OBJECT:
+        reach, right = state.facts.narrow(offset), list(map(values.negate, wrong))
+        if reach.high > _SMALL_OBJECT:
             return False
-        right = [values.negate(first.tested[0]) if outcome.low else first.tested[0]]
-        right += [values.negate(step.wrong) for step in nested]
         if stray.where.foreign:
             indices = _inputs([offset])
             if not all(any(_overlap(tested, index) for index in indices) for tested in _inputs(right)):
@@ -63,6 +62,43 @@ class Steering:
             return False
         ends = [reach.high] if stray.where.foreign else [reach.low, reach.high]
         return all(self._can_hold(state, (*right, values.equal(offset, end))) for end in ends)
+
+    def emptied(self, state: State, stray: Stray) -> Value:
+        """Holds where a mispredicted condition turns away a length of zero, so that an array may be empty."""
+        used, emptied = _inputs([stray.address]), list[Value]([0])
+        for wrong in self._mispredictions(state):
+            match _inputs([wrong]):
+                case [tested] if tested not in used and self._is_length(state, tested, wrong):
+                    emptied.append(wrong)
+        known = state.facts.shape(condition := reduce(self._values.either, emptied), 1)
+        return known.low if known.fixed else condition
+
+    def _is_length(self, state: State, tested: Term, wrong: Value) -> bool:
+        """A flag differs from a length in being narrower than a word, and set by any other value."""
+        subject, bits = self._subject, tested.shape.bits
+        is_pointer = subject.bounds.types.pointee(state, state.pc, tested).is_certain
+        has_no_type = subject.entry.placed_by_position and isinstance(tested, Unknown)
+        if bits < 32 or (is_pointer and not has_no_type):
+            return False
+
+        def refuses(value: int) -> bool:
+            return bool(state.trail.assignment.setting(tested, value).value(wrong))
+
+        is_word = bits == subject.initial.domain.word_bits and not refuses(1 << bits - 2)
+        return refuses(0) and not refuses(_SMALL_OBJECT) and (is_word or refuses(1) or refuses(1 << 31))
+
+    def _mispredictions(self, state: State) -> list[Value]:
+        """For each prediction of the window, the condition that it is wrong. Empty if the first has none."""
+        first, *nested = state.trail.followed
+        if first.choice.variant is not Variant.PHT or len(first.tested) != 1:
+            return []
+        outcome = state.facts.shape(condition := first.tested[0], 0)
+        if outcome.bits != 1:
+            return []
+        return [
+            condition if outcome.low else self._values.negate(condition),
+            *(step.wrong for step in nested),
+        ]
 
     def _can_hold(self, state: State, conditions: Sequence[Value]) -> bool:
         try:

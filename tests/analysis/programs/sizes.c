@@ -85,6 +85,21 @@ void field_below_one_that_was_read(const volatile uint8_t *packet) { if (packet[
 //: secure
 uint8_t fixed_offset_not_transmitted(const uint8_t *packet, size_t n) { return n > 100 ? packet[100] : 0; }
 
+//: unknown size-unknown
+//: leak pht args=public[0],0
+void first_of_none(const uint8_t *data, size_t n) { if (n) TRANSMIT(data[0]); }
+
+struct reader { const uint8_t *next; int left; };
+
+//: unknown size-unknown
+void next_of_none(const struct reader *reader) { if (reader->left > 0) TRANSMIT(*reader->next); }
+
+//: secure
+void first_behind_a_flag(const uint8_t *data, int on) { if (on) TRANSMIT(data[0]); }
+
+//: secure
+void first_if_another_is_given(const uint8_t *data, const void *other) { if (other) TRANSMIT(data[0]); }
+
 struct options { int verbose; uint8_t mode; struct options *parent; };
 
 //: secure
