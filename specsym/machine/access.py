@@ -7,6 +7,7 @@ from typing import Final, NoReturn
 from specsym.arch.ir import Instruction
 from specsym.core.findings import Channel
 from specsym.core.stops import Cause, Stop
+from specsym.machine import inputs
 from specsym.machine.blocks import Block, Site
 from specsym.machine.bounds import Doubt, Region
 from specsym.machine.cells import PAGE_BITS
@@ -233,15 +234,19 @@ class Accesses:
         return self._load_checked(address, where, site)
 
     def _read(self, address: Value, where: Shape, site: Site, *, escapes: bool) -> Value:
-        reach = self._reach(where, site, escapes)
+        reach = self._reach(address, where, site, escapes)
         if self._values.exact and not reach.foreign:
             table = stored_table(self.state.memory.fixed, where, site.size)
             if table is not None:
                 return self._values.apply(table, address)
         return self.state.memory.read(self._values, address, where, reach, site.size, site.address)
 
-    def _reach(self, where: Shape, site: Site, escapes: bool) -> Reach:
-        return reach_of(where, site.size, self._foreign_start, escapes=escapes)
+    def _reach(self, address: Value, where: Shape, site: Site, escapes: bool) -> Reach:
+        """The pointers within one argument, or among the globals, may lead into the same array."""
+        reach = reach_of(where, site.size, self._foreign_start, escapes=escapes)
+        if where.foreign and self._bounds.types.is_element(self.state, site.address, address, site.size):
+            return reach._replace(foreign=reach.foreign | inputs.arrays_behind(where.foreign))
+        return reach
 
     def _escapes(self, address: Value, where: Shape, site: Site) -> bool:
         """Whether a transient access may leave the object behind an undeclared pointer, for any other."""
@@ -352,5 +357,5 @@ class Accesses:
             self._learn_from(address, where, site)
         elif isinstance(address, Term) and self._values.exact:
             self.state.written += (Written(address, site.size, value),)
-        reach = self._reach(where, site, self._transient and self._escapes(address, where, site))
+        reach = self._reach(address, where, site, self._transient and self._escapes(address, where, site))
         return self.state.memory.write(self._values, address, where, reach, site.size, value)

@@ -12,9 +12,10 @@ from specsym.machine.entry import MOST_BUFFERS, Entry
 from specsym.machine.members import parts_at
 from specsym.machine.state import State
 from specsym.machine.sums import Sum, sum_of
-from specsym.machine.terms import Choice, Content, Space, Term, Unknown, constant
+from specsym.machine.terms import Choice, Content, Merged, Space, Term, Unknown, Value, constant
 
 _DEEPEST: Final = 8
+_NUMBERS: Final = ("integer", "float")
 
 
 class Pointee(NamedTuple):
@@ -24,9 +25,11 @@ class Pointee(NamedTuple):
     """Of the pointer, for people."""
     type: Type | None = None
     is_certain: bool = True
-    """If not, the word may be no pointer: it comes out of a union or an integer."""
+    """If not, nothing is known to be there: the word is a `void *`, or comes out of a union or an integer."""
     argument: str = ""
     """The argument that it is, or is reached from."""
+    is_number: bool = False
+    """Whether the word is declared as an integer."""
 
 
 class Types:
@@ -104,6 +107,20 @@ class Types:
         typed = [word for word in words if self.pointee(state, instruction, word).type] if words[1:] else []
         return next(iter(typed or words), None)
 
+    def is_element(self, state: State, instruction: int, address: Value, size: int) -> bool:
+        """Whether an access through an undeclared pointer may be to an array of numbers or bytes."""
+        total = sum_of(address) if isinstance(address, Term) else None
+        pointer = total and self.pointer_in(state, instruction, total)
+        if total is None or pointer is None or isinstance(pointer, Merged):
+            return True
+        held = self.pointee(state, instruction, pointer).type
+        if held is None:
+            return size < self._image.arch.word and not _is_argument(pointer)
+        if held.kind != "struct":
+            return held.kind in _NUMBERS
+        *outer, (_, innermost) = parts_at(held, total.constant)
+        return innermost.kind in _NUMBERS and outer[-1].type.kind == "array"
+
     def pointee(self, state: State, instruction: int, pointer: Term, depth: int = _DEEPEST) -> Pointee:
         if pointer not in self._pointees:
             self._pointees[pointer] = self._pointee(state, instruction, pointer, depth)
@@ -114,10 +131,11 @@ class Types:
             return _held(parameter.name, parameter.type, parameter.name)
         if isinstance(pointer, Unknown):
             name = pointer.name or "a pointer"
-            if pointer.index is not None or isinstance(pointer, Choice):
+            if not _is_argument(pointer):
                 return Pointee(name)
             # Debug information lists every argument that is a pointer.
-            return Pointee(name, is_certain=self._entry.placed_by_position, argument=name)
+            is_number = not self._entry.placed_by_position
+            return Pointee(name, None, not is_number, name, is_number)
         if pointer.made_by("and") and isinstance(whole := pointer.operands[0], Term) and depth:
             return self.pointee(state, instruction, whole, depth - 1)._replace(type=None)
         if not isinstance(pointer, Content) or pointer.space is Space.OUTSIDE or not depth:
@@ -138,6 +156,10 @@ class Types:
         return Pointee(f"the pointer at {argument or where}", argument=argument)
 
 
+def _is_argument(pointer: Term) -> bool:
+    return isinstance(pointer, Unknown) and pointer.index is None and not isinstance(pointer, Choice)
+
+
 def _users(state: State, instruction: int) -> tuple[int, ...]:
     """The instruction, and the calls that led to it."""
     return instruction, *(frame.return_address - 1 for frame in reversed(state.frames))
@@ -149,14 +171,14 @@ def _array_of(element: Type, size: int) -> Type:
 
 def _held(name: str, held: Type, argument: str) -> Pointee:
     if held.is_pointer:
-        return Pointee(name, held.element, argument=argument)
-    return Pointee(name, is_certain=held.kind not in ("union", "integer"), argument=argument)
+        return Pointee(name, held.element, held.element is not None, argument)
+    return Pointee(name, None, held.kind not in ("union", "integer"), argument, held.kind == "integer")
 
 
 def _within(name: str, whole: Type | None, position: int, argument: str) -> Pointee:
     """The pointer at that position in an object. Bytes and the like say nothing of what they hold."""
     name = f"the pointer at offset {position} of {name}"
-    if whole is None or not whole.size or whole.kind in ("integer", "float"):
+    if whole is None or not whole.size or whole.kind in _NUMBERS:
         return Pointee(name, argument=argument)
     *outer, (_, held) = parts_at(whole, position if whole.kind == "struct" else position % whole.size)
     is_storage = held.kind == "integer" and held.size == 1 and bool(outer)

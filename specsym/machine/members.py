@@ -1,10 +1,13 @@
 """The arrays within an object whose type is known. Each is an object of its own."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from specsym.binary.debug.prototypes import Member, Type
 from specsym.machine.sums import Sum
+
+_INDEXED: Final = ("array", "union")
+"""Which array of a union is meant is not known, but none reaches past the union."""
 
 
 class Part(NamedTuple):
@@ -45,7 +48,7 @@ def array_around(whole: Type, low: int, high: int) -> range | None:
     arrays = [
         range(start, start + held.size)
         for start, held in parts_at(whole, low)
-        if held.kind == "array" and held.size and start <= low and high < start + held.size
+        if held.kind in _INDEXED and held.size and start <= low and high < start + held.size
     ]
     return arrays[-1] if arrays else None
 
@@ -54,11 +57,11 @@ def indexed_arrays(whole: Type, position: int, offset: Sum) -> list[tuple[Sum, i
     """(offset within it, size) for each array around the position that the offset's indices move in."""
     found, consumed = [], 0
     for start, held in parts_at(whole, position):
-        if held.kind != "array" or not offset.factors:
+        if held.kind not in _INDEXED or not offset.factors:
             continue
         if held.size:
             found.append((Sum(offset.constant - consumed - start, offset.factors), held.size))
-        element = element_of(held)
+        element = element_of(held) if held.kind == "array" else None
         if element is None or not element.size:
             break
         # What is left once an element is chosen moves within it, whichever that is.

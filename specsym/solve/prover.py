@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Final
 
@@ -152,7 +153,7 @@ class Prover:
         else:
             self._opened[choice] += 1
             rank = (self._opened[choice], self._opened.total())
-            right = self._right_paths.beside(state, choice)
+            right = self._right_paths.beside(state)
             state.trail = trail._replace(followed=followed, history=None, rank=rank, right=right)
 
     def excused(self, state: State, stray: Stray) -> Value:
@@ -264,6 +265,17 @@ class Prover:
         if self._failures[suspect] >= (1 if self.has_verdict else _ATTEMPTS):
             self.closed.add(suspect)
 
+    def _mostly_apart(self, state: State, query: Query, found: Assignment) -> Assignment:
+        """A leak that needs two pointers to meet still needs the others apart, to show in replay."""
+        if found.holds(query.wishes):
+            return found
+        for dropped in list(reversed(query.wishes))[:_ATTEMPTS]:
+            holds = (*query.holds, *(wish for wish in query.wishes if wish is not dropped))
+            with suppress(Undecided):
+                if better := self.queries.satisfy(replace(query, holds=holds, wishes=()), found, state.facts):
+                    return better
+        return found
+
     def _prove(self, state: State, site: Site, views: list[Value]) -> Leak | None:
         trail: Trail = state.trail
         agrees = list(latest_first(trail.agreements)) if state.source else []
@@ -288,6 +300,7 @@ class Prover:
                 message = f"a mispredicted read may lie outside {doubt.subject}, whose size is not known"
                 raise Stop(Cause.SIZE_UNKNOWN, message, site.address, doubt.hint)
             return None
+        found = self._mostly_apart(state, query, found)
         roots = [*views, *trail.constraints, *agrees, *[step.wrong for step in trail.followed]]
         witnesses = Witnesses(self.subject, found, roots, latest_first(trail.addresses))
         distance = state.depth + site.index + 1 if state.source else None

@@ -7,13 +7,12 @@ from itertools import islice
 from typing import Final, NamedTuple
 
 from specsym.core.findings import Channel
-from specsym.core.settings import Variant
 from specsym.core.stops import Stop
 from specsym.machine.blocks import Site
 from specsym.machine.bystander import Bystander
 from specsym.machine.shapes import Shape
 from specsym.machine.stage import Stray, Subject
-from specsym.machine.state import Misprediction, State
+from specsym.machine.state import State
 from specsym.machine.stepper import Stepper
 from specsym.machine.terms import (
     Choice,
@@ -39,17 +38,10 @@ class RightPaths:
         self._subject = subject
         self._values = values
 
-    def beside(self, window: State, source: Misprediction) -> RightPath | None:
-        """For a window that has just opened."""
-        branch = self._subject.blocks.instruction(source.address)
-        if source.variant not in (Variant.PHT, Variant.STL) or branch is None:
-            return None
+    def beside(self, window: State) -> RightPath:
+        """For a window that is about to open, and is still where the program should go."""
         start = window.copy()
-        start.source, start.depth, start.pending, start.trail = None, 0, None, None
-        start.written = ()
-        if source.variant is Variant.PHT:
-            assert isinstance(branch.target, int)
-            start.pc = branch.address + branch.size if source.target == branch.target else branch.target
+        start.source, start.depth, start.pending, start.written = None, 0, None, ()
         return RightPath(start)
 
     def access(self, state: State, stray: Stray) -> Value:

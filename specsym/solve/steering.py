@@ -14,7 +14,7 @@ from specsym.machine.terms import Content, Space, Term, Unknown, Value, base_and
 from specsym.machine.values import Values
 from specsym.solve.queries import Queries, Query
 from specsym.solve.smt import Undecided
-from specsym.solve.trail import Trail
+from specsym.solve.trail import Followed, Trail
 
 _SMALL_OBJECT: Final = 1 << 16
 """An index that can pass this is bounded by its caller, not by the object."""
@@ -34,6 +34,13 @@ def _overlap(a: Term, b: Term) -> bool:
         return a is b
     (a_base, a_offset), (b_base, b_offset) = base_and_offset(a.operands[0]), base_and_offset(b.operands[0])
     return a_base is b_base and a_offset < b_offset + b.size and b_offset < a_offset + a.size
+
+
+def _reaches_end(stray: Stray, followed: Followed) -> bool:
+    """Whether the branch compares the pointer itself with another, as an iterator with its end."""
+    pointer, _ = base_and_offset(stray.address)
+    compared = _inputs(followed.tested)
+    return isinstance(stray.offset, int) and len(compared) > 1 and pointer in compared
 
 
 class Steering:
@@ -76,9 +83,9 @@ class Steering:
     def _is_length(self, state: State, tested: Term, wrong: Value) -> bool:
         """A flag differs from a length in being narrower than a word, and set by any other value."""
         subject, bits = self._subject, tested.shape.bits
-        is_pointer = subject.bounds.types.pointee(state, state.pc, tested).is_certain
+        is_number = subject.bounds.types.pointee(state, state.pc, tested).is_number
         has_no_type = subject.entry.placed_by_position and isinstance(tested, Unknown)
-        if bits < 32 or (is_pointer and not has_no_type):
+        if bits < 32 or not (is_number or has_no_type):
             return False
 
         def refuses(value: int) -> bool:
@@ -116,7 +123,9 @@ class Steering:
             tested = (
                 term for term in _inputs(followed.tested) if any(_overlap(term, other) for other in used)
             )
-            if any(self._varies(state, address, term, followed.wrong) for term in tested):
+            if _reaches_end(stray, followed) or any(
+                self._varies(state, address, term, followed.wrong) for term in tested
+            ):
                 steered = self._values.either(steered, followed.wrong)
                 if steered == 1:
                     break

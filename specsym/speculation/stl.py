@@ -137,7 +137,7 @@ class BypassingAccesses(Accesses):
             reach = fixed_reach(where.low, site.size)
             old = self.state.memory.read_fixed(self._values, where.low, site.size, site.address)
         else:
-            reach = self._reach(where, site, self._transient and self._escapes(address, where, site))
+            reach = self._reach(address, where, site, self._transient and self._escapes(address, where, site))
             old = self.state.memory.read(self._values, address, where, reach, site.size, site.address)
         super().store(address, value, site)
         buffer = self._buffer
@@ -157,7 +157,9 @@ class BypassingAccesses(Accesses):
             return value
         where = self._where(address, site)
         escapes = self._transient and not where.fixed and self._escapes(address, where, site)
-        reach = fixed_reach(where.low, site.size) if where.fixed else self._reach(where, site, escapes)
+        reach = (
+            fixed_reach(where.low, site.size) if where.fixed else self._reach(address, where, site, escapes)
+        )
         live = self._live(buffer, buffer.total, buffer.time)
         overlapping = [
             store

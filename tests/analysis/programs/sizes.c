@@ -19,6 +19,9 @@ void last_of_none(const uint8_t *data, size_t n) { if (n) TRANSMIT(data[n - 1]);
 void cursor_at_the_end(const uint8_t *cursor, const uint8_t *end) { if (cursor < end) TRANSMIT(*cursor); }
 
 //: leak pht
+void iterator_at_the_end(const uint8_t *cursor, const uint8_t *end) { if (cursor != end) TRANSMIT(*cursor); }
+
+//: leak pht
 void index_made_positive(const uint8_t *data, int i, int ok) { if (ok) TRANSMIT(data[i < 0 ? 0 : i]); }
 
 /* The branch guards something else, so the same run makes the read anyway. */
@@ -121,6 +124,9 @@ void pointer_out_of_a_union(const struct tagged *value) { if (value->is_text) TR
 //: unknown size-unknown
 void pointer_out_of_an_integer(uintptr_t word, int is_pointer) { if (is_pointer) TRANSMIT(*(uint8_t *)word); }
 
+//: unknown size-unknown
+void untyped_pointer(void *word, int is_pointer) { if (is_pointer) TRANSMIT(*(uint8_t *)word); }
+
 /* An array within a structure or a frame is an object of its own. */
 
 struct session { uint8_t used, name[16], token[256]; } session = {16};
@@ -167,6 +173,11 @@ void walks_past_a_member(void) {
 #pragma nounroll
     for (size_t i = 0; i < 16; i++) TRANSMIT(session.name[i]);
 }
+
+struct address { union { uint8_t bytes[16]; uint32_t words[4]; }; uint8_t token[256]; };
+
+//: leak pht
+void member_of_a_union(const struct address *address, uint8_t i) { if (i < 16) TRANSMIT(address->bytes[i]); }
 
 struct slot { uint8_t name[8], token[16]; } slots[4] = {{{1}}};
 
@@ -239,6 +250,19 @@ void writes_past_the_declaration(uint64_t *out, uint64_t value) { *out = value; 
 //: unknown buffer-overrun args=public[16] variant=seq secret=key
 //: secure args=public[32] variant=seq secret=key
 uint8_t indexes_past_the_declaration(const uint8_t *data, size_t i) { return data[i & 31]; }
+
+/* The pointers within one argument may lead into the same array, but not to its other members. */
+
+struct writer { volatile uint8_t *start, *next, inside[8]; volatile uint8_t count; };
+
+//: leak seq args=public,secret variant=seq
+void reads_back_by_another_pointer(struct writer *to, uint8_t value) { *to->next = value; TRANSMIT(to->start[0]); }
+
+//: leak seq args=public,secret variant=seq
+void reads_back_from_its_own_array(struct writer *to, uint8_t value) { *to->next = value; TRANSMIT(to->inside[0]); }
+
+//: secure args=public,secret variant=seq
+void reads_its_count(struct writer *to, uint8_t value) { *to->next = value; TRANSMIT(to->count); }
 
 /* A null pointer ends the real program too. */
 
