@@ -1,17 +1,31 @@
 """The functions that a program's file asks to have run at exit."""
 
+from specsym.binary.flow.frame_rules import unwind_tables
 from specsym.binary.image import Image
 
 _COMPILERS_OWN = ("__do_global_dtors_aux", "__do_fini")
 """They run the functions given to `atexit`, which are followed anyway."""
+_LONGEST_OWN = 0x60
 
 
 def destructors(image: Image) -> list[int]:
     """The last runs first."""
+    return [each for each in _array(image, ".fini_array") if not _is_compilers_own(image, each)]
+
+
+def _array(image: Image, name: str) -> list[int]:
     word, found = image.arch.word, []
     for section in image.own_modules[0].sections:
-        if section.name.startswith(".fini_array"):
+        if section.name.startswith(name):
             data = image.read(section.start, section.end - section.start) or b""
             found += [int.from_bytes(data[at : at + word], "little") for at in range(0, len(data), word)]
-    symbols = ((address, image.function_at(address)) for address in found if image.code(address))
-    return [address for address, symbol in symbols if not (symbol and symbol.name in _COMPILERS_OWN)]
+    return [address for address in found if image.code(address)]
+
+
+def _is_compilers_own(image: Image, address: int) -> bool:
+    """With no symbol, gcc's is known by its constructor just after it, and by lacking unwind information."""
+    if symbol := image.function_at(address):
+        return symbol.name in _COMPILERS_OWN
+    tables, main = unwind_tables(image), image.main
+    lacks_rules = main is not None and tables.covers(main.address) and not tables.covers(address)
+    return lacks_rules and any(0 < each - address <= _LONGEST_OWN for each in _array(image, ".init_array"))
