@@ -1,4 +1,4 @@
-"""Runs Python code, such as a summary, on a state. It implements `specsym.summaries.host.Host`."""
+"""Runs Python code, such as a summary, on a state: its values, its accesses and its decisions."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
@@ -7,23 +7,18 @@ from typing import Final, NoReturn, Protocol
 from specsym.arch import operations
 from specsym.arch.ir import Arithmetic, Pieces
 from specsym.arch.operations import Operation
-from specsym.arch.runtime import exit_address, resume_address
 from specsym.core.findings import Channel
 from specsym.core.placement import ABI_ALIGNMENT
 from specsym.core.settings import OBSERVE_CALL
 from specsym.core.stops import Cause, Stop
-from specsym.machine import exit_handlers, inputs
 from specsym.machine.access import Accesses
 from specsym.machine.blocks import Site
 from specsym.machine.code import Code
 from specsym.machine.entry import MOST_BUFFERS
-from specsym.machine.exposure import Exposure
-from specsym.machine.overwriting import Overwritten, Span
-from specsym.machine.passed import Passed, passed_values
 from specsym.machine.shapes import NOTHING, Shape
 from specsym.machine.stage import Stage, Subject
 from specsym.machine.state import PathEnd, State
-from specsym.machine.terms import Choice, Merged, Overwrite, Term, Unknown, Value
+from specsym.machine.terms import Merged, Term, Unknown, Value
 from specsym.machine.values import Values, plain
 
 HARNESS_ASSUMPTION: Final = "the condition given here holds"
@@ -38,7 +33,6 @@ _BEYOND_ANY_MAPPING: Final = 1 << 31
 _LENGTHS_TRIED: Final = 17
 _LONGER_LENGTHS: Final = (24, 32, 33, 48, 64, 65, 96, 128, 192, 256, 257, 384, 512, 1024)
 _LOOK_AHEAD: Final = 256
-_EXPOSURE_COST: Final = 300
 _LENGTH_HINT: Final = "give the length a constant value with --args, or raise --loop-bound"
 
 
@@ -56,14 +50,6 @@ class Runner(Protocol):
     def reveal(self, state: State, site: Site, value: Value) -> None: ...
 
     def finish(self, state: State) -> None: ...
-
-
-class Transfer(Exception):
-    """A summary goes on in the program's code, in place of returning."""
-
-    def __init__(self, target: Value, returns_to: int | None) -> None:
-        self.target = target
-        self.returns_to = returns_to
 
 
 class MachineHost:
@@ -194,82 +180,6 @@ class MachineHost:
     def supply(self, bits: int, name: str, *, secret: bool = False) -> Value:
         return self.runner.code.supply(self.state, bits, name, self._site.address, secret=secret)
 
-    def choice(self, bits: int, name: str) -> Value:
-        domain, named = self.values.domain, inputs.field(inputs.SUPPLIED, 4 * self.origin, 1)
-        shape = domain.anything(bits, 0, named, named if bits == domain.word_bits else 0)
-        return Choice(shape, domain.new_support(), name, self._next_choice())
-
-    def choose_among(self, name: str, options: Sequence[int]) -> int:
-        chosen = options[self._choose(len(options))]
-        self._record(name, 1 if max(options) == 1 else self.arch.bits, chosen)
-        return chosen
-
-    def fails(self, name: str) -> bool:
-        may_fail = not self.transient and self.state.call_number == self.runner.subject.entry.checked_call
-        failed = bool(self.choose_among(name, (0, 1) if may_fail else (0,)))
-        if failed:
-            self.state.failed = self.state.failed or self.origin
-        return failed
-
-    def secret_bits(self, value: Value, bits: int) -> Value:
-        mask = self.state.facts.shape(value, bits).secret
-        if self.values.exact:
-            self._record("", bits, mask)
-            return mask
-        # The solver may find fewer secret bits than the screen does.
-        return self.apply(operations.binary("and", bits), self.choice(bits, ""), mask)
-
-    def overwrite(self, name: str, address: Value, length: Value | None) -> None:
-        exposure = self._exposure()
-        if not self.transient and exposure.is_lost(address):
-            raise Stop(Cause.LIMIT, f"{name} writes through a pointer whose object is not known")
-        spans = list(filter(exposure.is_writable, exposure.spans(address, length)))
-        self._lay_over(name, spans, exposure, partly=length is None)
-
-    def expose_arguments(self, name: str) -> Sequence[int]:
-        word, exposure = self.arch.word, self._exposure()
-        site = Site(self.origin, 0, Channel.LOAD, word, 0, True)
-        passed = passed_values(self.runner.accesses, self.values, name, site)
-        if exposure.reaches_secret(passed):
-            message = f"a secret may reach {name}, which has no body and no summary"
-            raise Stop(Cause.SECRET_ESCAPES, message, hint="--load its library, or give it a summary")
-        spans, functions = exposure.exposed(passed)
-        self.runner.subject.clock.spend(_EXPOSURE_COST)
-        self._lay_over(name, spans, exposure, partly=True)
-        return () if self.transient else functions
-
-    def next_exit_handler(self) -> Sequence[Value] | None:
-        if not (handler := exit_handlers.take_next(self.runner.subject, self.state)):
-            return None
-        for name, value in zip(("at exit, calls", "", ""), handler, strict=True):
-            self._record(name, self.arch.bits, self.constant(value) or 0)
-        return handler
-
-    def add_exit_handler(self, *handler: Value) -> None:
-        exit_handlers.add(self.runner.subject, self.state, [self.shape(value) for value in handler])
-
-    def may_reach_secret(self, value: Value) -> bool:
-        return self._exposure().reaches_secret([Passed(value)])
-
-    def refuse_secret(self, value: Value, name: str) -> None:
-        if self.may_reach_secret(value):
-            message = f"a secret may reach {name}, and what it does with one is not known"
-            raise Stop(Cause.SECRET_ESCAPES, message, hint="--load its library, or give it a summary")
-
-    def variable_name(self, address: Value) -> str:
-        if (at := self.constant(address)) is None:
-            return ""
-        named = self.image.object_at(at) or self.runner.subject.bounds.types.variable_at(
-            self.state, self.origin, at
-        )
-        return named.name if named else ""
-
-    def note_assumption(self, text: str) -> None:
-        self.runner.stage.assumed(self.state, text)
-
-    def transfer(self, target: Value, *, returns_to: int | None = None) -> NoReturn:
-        raise Transfer(target, returns_to)
-
     def declassify(self, value: Value, bits: int) -> Value:
         domain, shape = self.values.domain, self.state.facts.shape(value, bits)
         if not shape.secret:
@@ -325,32 +235,8 @@ class MachineHost:
         self.state.pending = None
 
     def halt(self) -> NoReturn:
-        if self.state.pc == resume_address(self.arch) and not self.transient:
-            self.transfer(exit_address(self.arch))  # see `Stepper._return`
         self.runner.finish(self.state)
         raise PathEnd
-
-    def _exposure(self) -> Exposure:
-        return Exposure(self.runner.subject, self.values, self.state, self.origin)
-
-    def _lay_over(self, name: str, spans: list[Span], exposure: Exposure, *, partly: bool) -> None:
-        space = Overwrite(self._next_choice(), name)
-        if spans:
-            layer = Overwritten(space, spans, partly=partly)
-            layer.lay_over(
-                self.values, self.state.memory, exposure.is_kept if partly else lambda *cell: False
-            )
-
-    def _next_choice(self) -> int:
-        self.state.chosen += 1
-        return self.state.chosen - 1
-
-    def _record(self, name: str, bits: int, value: int) -> None:
-        """The next choice has that value. A witness takes zero for one that nothing constrains."""
-        if value and self.values.exact:
-            self._require(self.apply(operations.compare("eq", bits), self.choice(bits, name), value), 1)
-        else:
-            self._next_choice()
 
     def _choose(self, ways: int) -> int:
         self.runner.subject.clock.spend(1)

@@ -77,7 +77,7 @@ class State:
         self.exit_handlers: tuple[tuple[Value, ...], ...] = ()
         """Each function that has yet to run at exit, with its arguments. The last runs first."""
         self.failed = 0
-        """The first call that failed to give a pointer, or 0. Such paths are not joined with the others."""
+        """Names the first call that failed to give a pointer, or is 0. Paths that differ in it stay apart."""
         self.entered_from = 0
         """The last call or jump outside a stub. A summary's work is put down to it."""
         self.source: Misprediction | None = None

@@ -13,11 +13,12 @@ from specsym.machine.access import Accesses
 from specsym.machine.armed_edges import ArmedEdges
 from specsym.machine.blocks import Site
 from specsym.machine.code import Code
-from specsym.machine.host import MachineHost, Runner, Transfer
+from specsym.machine.host import Runner
 from specsym.machine.repeat import run_repeat
 from specsym.machine.shapes import NOTHING
 from specsym.machine.stage import Stage, Subject
 from specsym.machine.state import Frame, Misprediction, PathEnd, State
+from specsym.machine.summary_host import SummaryHost, Transfer
 from specsym.machine.targets import Possible, Targets, checked_implementation
 from specsym.machine.terms import Content, Term, Value, constant, is_input
 from specsym.machine.values import Values
@@ -397,18 +398,18 @@ class Stepper(Runner):
         return self._return(state, None, site, target)
 
     def _forking(
-        self, state: State, start: int, site: Site, routine: Callable[[MachineHost], None]
+        self, state: State, start: int, site: Site, routine: Callable[[SummaryHost], None]
     ) -> list[State]:
         return [host.state for host, _ in self._runs(state, start, site, routine)]
 
     def _runs(
-        self, state: State, start: int, site: Site, routine: Callable[[MachineHost], None]
-    ) -> list[tuple[MachineHost, Transfer | None]]:
+        self, state: State, start: int, site: Site, routine: Callable[[SummaryHost], None]
+    ) -> list[tuple[SummaryHost, Transfer | None]]:
         """Run the Python code that stands for `start`, once for each way that its decisions can go."""
-        results: list[tuple[MachineHost, Transfer | None]] = []
+        results: list[tuple[SummaryHost, Transfer | None]] = []
         scripts: list[tuple[int, ...]] = [()]
         while scripts:
-            host = MachineHost(self, state.copy(), site, scripts.pop())
+            host = SummaryHost(self, state.copy(), site, scripts.pop())
             self.accesses.attach(host.state)
             try:
                 routine(host)

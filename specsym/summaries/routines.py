@@ -8,7 +8,7 @@ from specsym.arch.runtime import resume_address
 from specsym.binary.image import Image
 from specsym.binary.resolvers import implementations
 from specsym.core.stops import Cause, Stop
-from specsym.machine.host import MachineHost
+from specsym.machine.summary_host import SummaryHost
 from specsym.machine.targets import checked_implementation
 from specsym.summaries import callbacks, valgrind
 from specsym.summaries.call import Summary, run_summary
@@ -18,7 +18,7 @@ from specsym.summaries.sites import is_stub
 from specsym.summaries.unknown import unknown_function
 from specsym.summaries.unmapped import unmapped_summary
 
-type Routine = Callable[[MachineHost], None]
+type Routine = Callable[[SummaryHost], None]
 
 
 class LibraryRoutines:
@@ -35,7 +35,7 @@ class LibraryRoutines:
     def is_stub(self, address: int) -> bool:
         return is_stub(self._image, address)
 
-    def system_call(self, host: MachineHost, instruction: Instruction) -> None:
+    def system_call(self, host: SummaryHost, instruction: Instruction) -> None:
         enter_kernel(host, instruction)
 
     def _find(self, address: int) -> Routine | None:
@@ -56,19 +56,19 @@ class LibraryRoutines:
         imported = self._image.import_at(address)
         return unknown_function(imported.name) if imported and imported.resolver is None else None
 
-    def _resume(self, host: MachineHost) -> None:
+    def _resume(self, host: SummaryHost) -> None:
         resumed = callbacks.resume(host)
         if (summary := self._summary(host.routine)) is None:
             raise Stop(Cause.UNRESOLVED_JUMP, "a callback returns to no summary")
         run_summary(summary, host, resumed)
 
 
-def _client_request(host: MachineHost) -> None:
+def _client_request(host: SummaryHost) -> None:
     host.origin = host.routine
     host.state.pc = valgrind.run_request(host)
 
 
-def _any_implementation(name: str, choices: list[int], host: MachineHost) -> None:
+def _any_implementation(name: str, choices: list[int], host: SummaryHost) -> None:
     """The processor that runs the program decides, so each implementation is checked."""
     if not choices:
         raise Stop(Cause.UNRESOLVED_JUMP, f"the implementations of the ifunc {name} are not known")
