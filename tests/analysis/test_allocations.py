@@ -7,10 +7,10 @@ from tests.support import clang
 SOURCE = """
 #include <stdlib.h>
 volatile char probe[256 * 64];
-void *kept;
+void *volatile kept;
 void leaks_when_large(size_t n, unsigned char key) {
     kept = malloc(n);
-    if (n > (2 << 20)) (void)probe[key * 64];
+    if (kept && n > (2 << 20)) (void)probe[key * 64];
 }
 void allocates(size_t n) { kept = malloc(n); }
 void allocates_little(unsigned short n) { kept = malloc(n & 0xFFF); }

@@ -1,12 +1,10 @@
 """Placement, held against what compiled callers really pass."""
 
-import shutil
-
 import pytest
 
 from tests.arguments.callers import Function, c_source, rust_source, unplaced
 from tests.binary.building import gcc, image_of, run
-from tests.support import clang
+from tests.support import clang, require_program
 
 BOTH = """
     key <- bytes u8
@@ -89,11 +87,19 @@ def test_clang(tmp_path, machine, level):
     assert_all_placed(output, functions)
 
 
-@pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
 @pytest.mark.parametrize("level", [0, 3])
 def test_rustc(tmp_path, level):
     functions = parsed(RUST)
     (tmp_path / "unit.rs").write_text(rust_source(functions))
     options = (f"-Copt-level={level}", "-Cpanic=abort", "-Cdebug-assertions=off", "-Ccodegen-units=1")
-    run("rustc", "--edition=2021", "-g", *options, "--crate-type=lib", "--emit=obj", "unit.rs", cwd=tmp_path)
+    run(
+        require_program("rustc", "rustc"),
+        "--edition=2021",
+        "-g",
+        *options,
+        "--crate-type=lib",
+        "--emit=obj",
+        "unit.rs",
+        cwd=tmp_path,
+    )
     assert_all_placed(tmp_path / "unit.o", functions)
