@@ -177,6 +177,17 @@ class MachineHost:
                     Cause.LOOP_BOUND, "a string may be longer than the loop bound", hint="raise --loop-bound"
                 )
 
+    def longest_string(self, address: Value) -> int | None:
+        where = self.shape(address)
+        segment = None if where.fixed or where.foreign else self.image.segment_at(where.low)
+        if segment is None or segment.writable:
+            return None
+        end = segment.data.find(0, where.high - segment.start)
+        last, initial = segment.start + end, self.runner.subject.initial
+        if end < 0 or initial.holds_secret(where.low, last) or self.image.any_opaque(where.low, last + 1):
+            return None
+        return max(map(len, segment.data[where.low - segment.start : end].split(b"\0")))
+
     def supply(self, bits: int, name: str, *, secret: bool = False) -> Value:
         return self.runner.code.supply(self.state, bits, name, self._site.address, secret=secret)
 

@@ -100,6 +100,9 @@ class ConcreteHost:
         self.observe(found)
         return found
 
+    def longest_string(self, address: int) -> None:
+        return None
+
     def supply(self, bits: int, name: str, *, secret: bool = False) -> int:
         return self._bus.environment(bits)
 

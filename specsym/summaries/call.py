@@ -109,6 +109,9 @@ class Call:
 
     def string_length(self, address: Value, limit: Value = -1) -> Word:
         """Like `strnlen`."""
+        longest = self._host.longest_string(raw(address, self._bits))
+        if longest is not None and (most := self.word(limit).constant) is not None:
+            limit = min(most, longest + 1)
         return self.search(lambda index: self.load(index + address, 1) == 0, limit)
 
     def decide(self, condition: Value) -> bool:

@@ -71,6 +71,9 @@ class Host(Protocol):
         `stops` may load, but not store.
         """
 
+    def longest_string(self, address: Raw) -> int | None:
+        """Where the address is one of several in read-only data: a bound on the length of its string."""
+
     def supply(self, bits: int, name: str, *, secret: bool = False) -> Raw:
         """A new unknown from outside: the attacker's, or a secret. Each takes the next witness index."""
 

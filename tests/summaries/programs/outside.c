@@ -172,6 +172,20 @@ CHECKED void overwrites_its_return_address(size_t index, size_t value) {
     __asm__ volatile("");
 }
 
+size_t strlen(const char *);
+
+//: secure args=secret[16],public screen=true
+CHECKED size_t measures_one_of_several_literals(const uint8_t *key, int which) {
+    const char *text = "the first";
+    if (which) {
+        __asm__ volatile("");
+        text = "and the second";
+    }
+    __asm__ volatile("" : "+r"(text));
+    size_t length = strlen(text);
+    return length + key[0];
+}
+
 static inline long system_call(long x86_64, long x86, long aarch64, long first, long second, long third) {
 #if defined(__x86_64__)
     __asm__ volatile("syscall" : "+a"(x86_64) : "D"(first), "S"(second), "d"(third) : "rcx", "r11", "memory");
