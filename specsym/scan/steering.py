@@ -68,11 +68,11 @@ class Steering:
             return Steer(span, False)
         # The array's size is not known. A mask was meant to make the index fit, unless a branch tests it.
         index = [node for node in access.unmasked if node != root and node in self._costs]
-        if fit is not Fit.UNKNOWN and not index:
+        if fit is Fit.FILLS_SYMBOL and not index:
             return None
         free = fit is not Fit.FILLS_SYMBOL and any(map(self._is_direct, index))
         is_nameless = fit is Fit.UNKNOWN and root in self._record.memory.addresses
-        return Steer(span, free, bool(index) and span < UNBOUNDED and not is_nameless)
+        return Steer(span, free, span < UNBOUNDED and not is_nameless)
 
     def _is_direct(self, node: Node) -> bool:
         return self._costs.get(node, THROUGH_CONTROL) < THROUGH_CONTROL
