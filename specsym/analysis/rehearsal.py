@@ -1,5 +1,7 @@
 """Runs the calls that come before a check by themselves, to see what they leave in the globals."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Final
 
@@ -14,6 +16,7 @@ from specsym.screen.fixpoint import Fixpoint, OutOfEffort
 
 _PATIENCE: Final = 3
 _MOST_FORKS: Final = 4
+_WORD: Final = 8
 
 
 @dataclass
@@ -47,6 +50,22 @@ def rehearse(subject: Subject, most_instructions: int) -> Rehearsal | None:
     memories = [state.memory for state in run.arrivals]
     exact = not any(memory.groups or memory.smears or memory.layers for memory in memories)
     return Rehearsal(written, exact, not run.widened and run.forks <= _MOST_FORKS)
+
+
+def secrets_left(subject: Subject, spans: Sequence[range], last_instruction: int) -> set[tuple[int, int]]:
+    """The (address, size) of the words in the spans that may be secret when the checked call starts."""
+    values = Values(subject.initial.domain, exact=False)
+    run = _UpToCheck(Stepper(subject, values, Bystander()), _PATIENCE, lambda window: None, last_instruction)
+    run.arrivals = []
+    with suppress(OutOfEffort):
+        run.run(subject.entry.state(values, subject.initial))
+    words = [(at, min(_WORD, span.stop - at)) for span in spans for at in span[::_WORD]]
+    return {
+        (at, size)
+        for state in run.arrivals
+        for at, size in words
+        if state.facts.shape(state.memory.read_fixed(values, at, size, 0), 8 * size).secret
+    }
 
 
 def _written(state: State) -> dict[int, int | None]:

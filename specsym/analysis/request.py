@@ -39,13 +39,17 @@ class Request:
     report_reads: bool = False
     unknown_memory: tuple[tuple[int, int], ...] = ()
     """(address, size) of globals that start as public unknowns, whatever the model says."""
+    secret_memory: tuple[tuple[int, int], ...] = ()
+    """(address, size) of globals in which an earlier call may have left a secret."""
     aims: tuple[Aim, ...] = ()
     """Leaks to look for first. If all are found, nothing else is checked."""
     placement: Placement = field(default_factory=Placement)
 
 
-def prepare(image: Image, request: Request, library: Library, clock: Clock) -> Subject:
-    """Raises UsageError for a declaration that cannot be honoured."""
+def prepare(
+    image: Image, request: Request, library: Library, clock: Clock, earlier: Call | None = None
+) -> Subject:
+    """Raises UsageError for a declaration that cannot be honoured. `earlier` runs after the set-up calls."""
     initial, calls = _memory(image, request), _set_up_calls(image, request)
     if initial.globals is not None:
         constructors = image.derived(_constructors)
@@ -54,7 +58,10 @@ def prepare(image: Image, request: Request, library: Library, clock: Clock) -> S
             calls = first + calls
         else:
             initial.globals = at_any_time(constructors, calls, partial(_rehearsal, image, library))
-    return _subject(request, library, clock, initial, calls)
+    subject = _subject(request, library, clock, initial, [*calls, earlier] if earlier else calls)
+    if subject.entry.secrets or initial.holds_secret(0, (1 << image.arch.bits) - 1):
+        initial.assumptions = subject.entry.assumptions
+    return subject
 
 
 def validate(image: Image, request: Request, summaries: Mapping[str, Summary] | None = None) -> None:
@@ -66,6 +73,8 @@ def _memory(image: Image, request: Request) -> InitialMemory:
     initial = InitialMemory(image, request.model, Domain(image.arch.bits, Blocks.of_image(image).is_address))
     for start, size in request.unknown_memory:
         initial.declare(start, size, secret=False)
+    for start, size in request.secret_memory:
+        initial.declare(start, size, secret=True)
     return initial
 
 

@@ -22,6 +22,7 @@ class _Tag(IntEnum):
     RELA = 7
     RELASZ = 8
     STRSZ = 10
+    INIT = 12
     REL = 17
     RELSZ = 18
     PLTREL = 20
@@ -64,6 +65,10 @@ class Dynamic:
     @property
     def offset_table(self) -> int | None:
         return self._tags.get(_Tag.PLTGOT)
+
+    @property
+    def initialiser(self) -> int | None:
+        return self._tags.get(_Tag.INIT)
 
     def constructor_arrays(self) -> list[tuple[int, int]]:
         """(address, size), in the order in which they run."""

@@ -298,10 +298,14 @@ class Image:
     def constructors(self) -> list[int]:
         """In the order in which they run: those of the libraries first."""
         word, own = self.arch.word, len(self._own)
-        modules = (*reversed(self.modules[own:]), *self._own)
-        arrays = [self.stored(array) for module in modules for array in module.constructor_arrays()]
-        entries = (array[at : at + word] for array in arrays for at in range(0, len(array), word))
-        return [address for entry in entries if self.code(address := int.from_bytes(entry, "little"))]
+        found = []
+        for module in (*reversed(self.modules[own:]), *self._own):
+            found += module.initialisers()
+            for array in map(self.stored, module.constructor_arrays()):
+                found += [
+                    int.from_bytes(array[at : at + word], "little") for at in range(0, len(array), word)
+                ]
+        return list(filter(self.code, found))
 
     def global_functions(self) -> list[Symbol]:
         """Less the C library's start-up code and the compiler's thunks."""

@@ -101,6 +101,10 @@ class Module(ABC):
     def code(self) -> list[range]:
         return [range(section.start, section.end) for section in self.sections if section.executable]
 
+    def initialisers(self) -> list[int]:
+        """The code that runs ahead of the constructors."""
+        return [section.start for section in self.sections if section.name == ".init"]
+
     def constructor_arrays(self) -> list[range]:
         """In the order in which they run. A section's name may end in a priority."""
 
@@ -164,7 +168,7 @@ class LinkedModule(Module):
         ]
         dynamic = Dynamic(elf, abi)
         self.symbols, self._relocations = dynamic.symbols, dynamic.relocations
-        self._constructor_arrays = dynamic.constructor_arrays()
+        self._constructor_arrays, self._initialiser = dynamic.constructor_arrays(), dynamic.initialiser
         tables = [s.start for name in (".got.plt", ".got") for s in self.sections if s.name == name]
         named = dynamic.offset_table
         self.offset_table = next(iter(tables), None) if named is None else named + self.bias
@@ -249,6 +253,9 @@ class LinkedModule(Module):
         # Hardening adds a segment that need not lie in any section.
         sections = super().code()
         return sections + [span for span in mapped if not any(s.start in span for s in sections)]
+
+    def initialisers(self) -> list[int]:
+        return [self._initialiser + self.bias] if self._initialiser else super().initialisers()
 
     def constructor_arrays(self) -> list[range]:
         named = [range(at + self.bias, at + size + self.bias) for at, size in self._constructor_arrays]

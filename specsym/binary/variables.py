@@ -77,6 +77,9 @@ class Variables:
         self.survey = survey
         self._history = history
         self._is_refining = False
+        self._known: dict[tuple[int, int, int], Possible] = {}
+        self._spent = 0
+        """Instructions read for the present question."""
         self._constructed = constructed
         self._constructed_at = sorted(constructed)
         self._image, self._data = survey.code.image, survey.data
@@ -115,6 +118,10 @@ class Variables:
             part = Possible(frozenset(), False)
             if isinstance(each, int | Page):
                 part = Possible(frozenset({each if isinstance(each, int) else each.address}), True)
+            elif isinstance(each, Indexed) and size == self._word:
+                objects = self.survey.objects(each)
+                if objects and sum(map(len, objects)) <= _LONG:
+                    part = Possible(frozenset(at for span in objects for at in (*span, span.stop)), True)
             elif isinstance(each, Returned) and depth:
                 results = self.survey.effects(each.function, Arguments()).results
                 part = self.constants(results.get(self._image.arch.convention.result, ANY), size, depth - 1)
@@ -159,6 +166,7 @@ class Variables:
 
     def _cell(self, start: int) -> tuple[Variable, ...]:
         if start not in self._cells:
+            self._spent = 0
             self._cells[start] = tuple(self._divided(start))
         return self._cells[start]
 
@@ -186,6 +194,15 @@ class Variables:
         return int.from_bytes(self._image.read(address, size) or b"", "little")
 
     def _contents(self, address: int, size: int, depth: int) -> Possible:
+        key = (address, size, depth)
+        if key not in self._known:
+            is_copy = depth < _DEEPEST_COPY
+            if is_copy and self._spent > 4 * _BUDGET:
+                return Possible(frozenset(), False)
+            self._known[key] = self._find_contents(address, size, depth)
+        return self._known[key]
+
+    def _find_contents(self, address: int, size: int, depth: int) -> Possible:
         """Of bytes that lie in one extent."""
         filed = self._filed(address, size).to_bytes(size, "little")
         at_start = bytes(self._constructed.get(at, byte) for at, byte in enumerate(filed, address))
@@ -211,7 +228,7 @@ class Variables:
         is_pointer = size == self._word and any(map(self._image.segment_at, found))
         if complete and not is_pointer and self._is_overrun(address):
             complete = False
-        if len(found) > MOST_CONSTANTS:
+        if len(found) > MOST_CONSTANTS + _LONG:
             return Possible(frozenset(), False)
         return Possible(frozenset(found), complete)
 
@@ -263,6 +280,7 @@ class Variables:
         if span not in self._changes:
             findings = self.survey.findings([span], _BUDGET, self._history)
             self._changes[span] = self._sorted(span, findings)
+            self._spent += findings.cost
             if findings.called_through and findings.complete and not self._is_refining:
                 self._refine(span, findings.called_through)
         return self._changes[span]
@@ -274,13 +292,14 @@ class Variables:
         """
         rough, self._is_refining = self._changes[span], True
         self._changes[span] = rough._replace(anywhere=[], stores=[])
-        before = set(self._changes)
+        before, known, self._known = set(self._changes), self._known, {}
         for variable in variables:
             targets = self.constants(frozenset({variable}), self._word)
             self.survey.set_targets(variable, targets.values if targets.complete else None)
         fine = self._sorted(span, self.survey.findings([span], _BUDGET, self._history))
         for variable in variables:
             self.survey.set_targets(variable, None)
+        self._known = known
         for other in self._changes.keys() - before:
             del self._changes[other]
         is_written = bool(fine.anywhere) or any(isinstance(w.to, int) and w.to in span for w in fine.stores)

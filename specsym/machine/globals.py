@@ -34,11 +34,11 @@ class Globals:
         return variable
 
     def any_within(self, start: int, end: int) -> bool:
-        return any(self._within(start, end))
+        return any(self.within(start, end))
 
-    def _within(self, start: int, end: int) -> Iterator[Variable | None]:
+    def within(self, start: int, end: int) -> Iterator[Variable]:
         if (first := self._changeable.clip(start, end)) < end:
-            yield from (self.at(variable.start) for variable in self.analysis().within(first, end))
+            yield from filter(None, (self.at(each.start) for each in self.analysis().within(first, end)))
 
 
 def part_of(variable: Variable, address: int, size: int) -> Possible:

@@ -22,6 +22,7 @@ _LARGEST_TABLE: Final = 4096
 _THREAD_BLOCK: Final = 64
 _POINTER_SCAN: Final = 1 << 16
 _SCANNED_LINE: Final = 64
+_MOST_LISTED: Final = 8
 
 
 class Kind(Enum):
@@ -48,6 +49,9 @@ class InitialMemory:
         as_run = not (model.initial_globals or model.unknown_globals)
         self.globals = Globals(image, partial(Variables.of, image)) if as_run else None
         """None if no global differs from the file but as declared. Set it before anything is read."""
+        self.globals_read: set[range] = set()
+        """Those that code may have changed, and that were taken to be public."""
+        self.assumptions: list[str] = []
         self.choices_met: set[Variable] = set()
         self._choices: dict[Term, frozenset[int]] = {}
         self._lay_out(model)
@@ -177,6 +181,7 @@ class InitialMemory:
         if (filed := self.file_value(address, size)) is not None:
             return self.domain.literal(filed) if size == self._word else filed
         where = self.domain.constant(address, self.domain.word_bits)
+        self._note_read(address, address + size)
         possible = self.possible(address, size)
         if possible.complete:
             shape = self._covering(possible.values, size, self._input(where, size))
@@ -184,19 +189,29 @@ class InitialMemory:
             if isinstance(content, Term):
                 self._choices[content] = possible.values
             return content
-        value = self._content(values, self._unfiled(where, size, reader), address, where, Space.FLAT)
-        # An unknown pointer leads to an object of its own, but this one may also lead to a secret global.
-        for known in sorted(possible.values) if size == self._word and not self.all_secret else ():
-            if (target := self.image.object_at(known)) and self.holds_secret(
-                known, target.address + target.size - 1
-            ):
-                value = values.select(8 * size, values.equal(value, known), self.domain.literal(known), value)
-        return value
+        return self._content(values, self._unfiled(where, size, reader), address, where, Space.FLAT)
+
+    def _note_read(self, start: int, end: int) -> None:
+        """Of globals that code may have changed. The addresses that it gives them are never secret."""
+        if self.globals is None or end - start > _POINTER_SCAN:
+            return
+        for variable in self.globals.within(start, end):
+            values, complete = variable.possible
+            if self.is_declared(variable.start) or (complete and self.image.segment_at(max(values))):
+                continue
+            self.globals_read.add(variable.span)
+            name = (self.image.describe(variable.start) or hex(variable.start)).removesuffix("+0x0")
+            symbol = self.image.object_at(variable.start)
+            message = f"what other calls store in the global {symbol.name if symbol else name} is public"
+            if not complete and message not in self.assumptions and len(self.assumptions) < _MOST_LISTED:
+                self.assumptions.append(message)
 
     def flat(self, values: Values, address: Value, where: Shape, size: int, reader: int) -> Value:
         """The contents at an address that `where` covers."""
         shape = self._behind_choice(address, where, size) or self._tables.get((where, size, reader))
         if shape is None:
+            if (where.high - where.low) // where.stride < _LARGEST_TABLE:
+                self._note_read(where.low, where.high + size)
             shape = self._table(where, size) or self._unfiled(where, size, reader)
             shape = self._tables[where, size, reader] = self.domain.depending_on(shape, where)
         return self._content(values, shape, address, where, Space.FLAT)

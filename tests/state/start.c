@@ -12,6 +12,12 @@ __attribute__((constructor)) static void construct(void) {
     mask = MASK;
 }
 
+#ifdef EARLY
+// As OpenSSL finds the processor's features.
+void early(void) { unused_mask = EARLY; }
+__asm__(".section .init; call early; .text");
+#endif
+
 #ifdef HEAP
 __attribute__((constructor)) static void allocate(void) {
     if (!(on_heap = malloc(sizeof *on_heap)))

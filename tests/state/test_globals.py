@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -70,6 +71,21 @@ def test_a_loaded_library_can_change_the_targets_globals(tmp_path):
     assert verdicts(target, function, load=str(library)) == {function: "leak"}
 
 
+def test_what_linux_writes_in_a_module_is_not_as_in_the_file(tmp_path):
+    expected = stated("module.c")
+    target = build(tmp_path, "module.c", "gcc", "-O2", "-g", "-fno-pic", "-mcmodel=kernel", "-c")
+    assert verdicts(target, list(expected)) == expected
+
+
+def test_hardening_changes_no_answer(tmp_path):
+    target = build(tmp_path, "globals.c", "gcc", "-O2", "-g", *SHARED)
+    hardened = tmp_path / "hardened"
+    command = ["harden", target, "-o", hardened, "--fence", "all", "-f", "secure_only_read", "-j", "0"]
+    subprocess.run([sys.executable, "-m", "specsym", *command], check=True, capture_output=True)
+    expected = stated("globals.c")
+    assert verdicts(hardened, list(expected)) == expected
+
+
 @pytest.mark.parametrize(
     ("flags", "verdict"),
     [
@@ -77,6 +93,7 @@ def test_a_loaded_library_can_change_the_targets_globals(tmp_path):
         ("-DMASK=255", "leak"),
         ("-DMASK=0 -static", "secure"),
         ("-DMASK=255 -DOPAQUE", "leak"),
+        ("-DMASK=0 -DEARLY=255", "leak"),
         ("-DMASK=0 -DHEAP=0", "secure"),
         ("-DMASK=0 -DHEAP=255", "leak"),
     ],

@@ -20,7 +20,7 @@ class CallGraph:
 
     def run_by(self, constructors: Iterable[int]) -> frozenset[int]:
         """With the functions whose addresses they pass on."""
-        found = set(constructors)
+        found = {self._code.function_at(at).start for at in constructors}
         pending = list(found)
         for function in pending:
             effects = self._survey.effects(function)
@@ -41,12 +41,15 @@ class CallGraph:
         return frozenset(found)
 
     def start_up(self) -> frozenset[int]:
-        """The C library's own, if it is linked in. It calls `main` and the constructors through pointers."""
+        """The ifuncs' resolvers, and the C library's own code if it is linked in.
+
+        That calls `main` and the constructors through pointers.
+        """
         image = self._image
-        if not image.embeds_libc or image.entry is None:
-            return frozenset()
-        resolvers = (resolver for module in image.modules for resolver in module.stubs)
-        return frozenset(self._called_directly({image.entry, *resolvers}))
+        starts = {resolver for module in image.modules for resolver in module.stubs}
+        if image.embeds_libc and image.entry is not None:
+            starts.add(image.entry)
+        return frozenset(self._called_directly(starts))
 
     def _called_directly(self, starts: set[int]) -> set[int]:
         found, pending = set(starts), list(starts)
