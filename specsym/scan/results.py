@@ -2,11 +2,12 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Final
 
+from specsym.binary.image import Section, Segment
 from specsym.core.findings import (
     BranchCounts,
     Channel,
@@ -182,7 +183,7 @@ def _variables(record: Record, sources: Sources) -> tuple[tuple[int, int], ...]:
             merged.append([start, end])
     parts = [part for part in image.sections if "got" not in part.name and "dynamic" not in part.name]
     thread = image.segment_at(image.thread_pointer)
-    writable = [*parts, thread] if parts and thread else image.segments
+    writable: Sequence[Section | Segment] = [*parts, thread] if parts and thread else image.segments
     spans = [
         (max(start, part.start), min(end, part.end))
         for part in writable

@@ -98,6 +98,8 @@ class Sources:
             return None
         if stub := self._record.program.functions[function].import_name:
             return stub
+        if any(function in table for table in self._record.program.linkage_tables):
+            return "a PLT entry with no symbol"
         return library_name(self._image, function)
 
     def resolver_of(self, name: str | None) -> int | None:
