@@ -118,6 +118,15 @@ class CallSite:
         self.trace.allocations.add(node := self.new_object("allocation"))
         return self.pointer(node)
 
+    def reachable(self, purpose: object, start: Shape) -> Shape:
+        """A pointer to all that `start` leads to, through any number of pointers."""
+        first, new = self.made(("start", purpose), Role.LINK)
+        closure, _ = self.made(("reachable", purpose), Role.LINK)
+        self.trace.flow((self.address, ("start", purpose)), self.frame.escape(start), first)
+        if new:
+            self.record.memory.link(self.record.memory.reachable(first), closure)
+        return self.pointer(closure)
+
     def shared(self, name: str) -> Shape:
         """A pointer to the one object of that name in the program: a library's hidden state."""
         return self.pointer(self.record.shared_object(name))

@@ -92,7 +92,7 @@ class Dispatcher:
         if call.site in self._leaving or call.site not in self._wild:
             for location in call.arguments.keys() & record.passing.arguments[:6]:
                 node = call.arguments[location]
-                memory.access(Pointer(node), UNBOUNDED, unknown, writes=True)
+                memory.access(Pointer(memory.reachable(node)), UNBOUNDED, unknown, writes=True)
                 record.transmits.setdefault(node, []).append((call.site, Channel.BRANCH))
 
     def _link(self, call: IndirectCall, function: int) -> None:

@@ -172,6 +172,14 @@ class PointsTo:
 
         self.watch(pointer.root, reached)
 
+    def reachable(self, start: Node) -> Node:
+        """A node that points to all that `start` leads to, through any number of pointers."""
+        closure, found = self._graph.node(Role.LINK), self._graph.node(Role.LINK)
+        self.move(Pointer(start), closure)
+        self.access(Pointer(closure), UNBOUNDED, found, writes=False)
+        self.move(Pointer(found), closure)
+        return closure
+
     def _stretch(self, target: Object, offset: int) -> tuple[int, int]:
         """What an access of unknown length may touch. A negative offset is of a pointer that moves down."""
         area, base = target

@@ -87,9 +87,10 @@ class TransmitSearch:
                 self.complete = False
                 return None
             if (following := next(self._ahead, None)) is None:
-                return None
+                break
             self._reached.setdefault(*following)
-        if windows.is_fenced(other, other.address, site):
+        way = self._reached.get(other.address) or windows.past_open_calls(self._reached, other.address)
+        if way is None or windows.is_fenced(other, other.address, site):
             return None
-        distance, outermost = self._reached[other.address]
+        distance, outermost = way
         return Reached(len(block.instructions) - self._index + distance + index, outermost)

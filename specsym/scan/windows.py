@@ -2,7 +2,8 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Set
+from functools import cached_property
 from typing import Final, NamedTuple
 
 from specsym.binary.flow import Block, Exit
@@ -157,7 +158,25 @@ class Windows:
 
     def blocks_after(self, start: Block, sharers: set[int]) -> Iterator[tuple[int, Reached]]:
         """The blocks that may start within a window of this one's end, nearest first."""
-        queue = sorted(self._after(start, 0, False, start.function))
+        return self._onward(sorted(self._after(start, 0, False, start.function)), sharers)
+
+    def past_open_calls(self, reached: Mapping[int, Reached], address: int) -> Reached | None:
+        """The way to a block through a call with unknown targets, given all that `blocks_after` yields."""
+        ways = []
+        for hub, beyond in self._beyond.items():
+            if hub in reached and (rest := beyond.get(address)):
+                outermost = reached[hub].outermost if hub == _ANY else rest.outermost
+                ways.append(Reached(reached[hub].distance + rest.distance, outermost))
+        return min(ways, default=None)
+
+    @cached_property
+    def _beyond(self) -> dict[int, dict[int, Reached]]:
+        """What follows is the same for every such call, and much, so it is searched once."""
+        entered = sorted((0, callee, True, callee) for callee in self._pointed_to)
+        starts = {_ANY: entered, _ANY_RETURN: sorted(self._return_sites(_ANY, 0, 0))}
+        return {hub: dict(reversed(list(self._onward(queue, set())))) for hub, queue in starts.items()}
+
+    def _onward(self, queue: list[_Step], sharers: set[int]) -> Iterator[tuple[int, Reached]]:
         seen: set[tuple[int, bool]] = set()
         while queue and queue[0][0] < self._window:
             distance, address, within, outermost = heapq.heappop(queue)
@@ -166,17 +185,12 @@ class Windows:
                     sharers.add(outermost)
                 continue
             seen.add((address, within))
-            steps: Iterable[_Step] = ()
-            if address == _ANY:
-                steps = ((distance, callee, True, outermost) for callee in self._pointed_to)
-            elif address == _ANY_RETURN:
-                steps = self._return_sites(_ANY, distance, 0)
-            elif block := self._blocks.get(address):
+            block = self._blocks.get(address)
+            if block or address in (_ANY, _ANY_RETURN):
                 yield address, Reached(distance, outermost)
-                if address not in self._barriers:
-                    steps = self._after(block, distance + len(block.instructions), within, outermost)
-            for step in steps:
-                heapq.heappush(queue, step)
+            if block and address not in self._barriers:
+                for step in self._after(block, distance + len(block.instructions), within, outermost):
+                    heapq.heappush(queue, step)
 
     def _after(self, block: Block, distance: int, within: bool, outermost: int) -> Iterator[_Step]:
         for callee in self._callees.get(block.address, ()):

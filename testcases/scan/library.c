@@ -39,6 +39,16 @@ void ask(void (*callback)(size_t *))
     fed_callback_output(index);
 }
 
+/* Its caller may pass it any of the library's functions that it has a pointer to. */
+APART static uint8_t fed_behind_an_unknown_pointer(size_t index) { return table[index]; }
+void *other_getter(void) { return (void *)fed_behind_an_unknown_pointer; }
+
+void look_up(size_t index, uint8_t (*at)(size_t))
+{
+    if (index < count)
+        total = lines[at(index) * 64];
+}
+
 /* The callback may do anything with what it is given. */
 void fed_argument_of_a_callback(size_t index, void (*callback)(uint8_t))
 {
