@@ -68,7 +68,7 @@ _X86_64_CALLS: Final = """
     unlinkat=263 renameat=264 linkat=265 symlinkat=266 readlinkat=267 fchmodat=268 faccessat=269 ppoll=271
     unshare=272 splice=275 utimensat=280 epoll_pwait=281 signalfd=282 timerfd_create=283 eventfd=284
     fallocate=285 timerfd_settime=286 timerfd_gettime=287 accept4=288 signalfd4=289 eventfd2=290
-    epoll_create1=291 dup3=292 pipe2=293 inotify_init1=294 preadv=295 pwritev=296 prlimit64=302
+    epoll_create1=291 dup3=292 pipe2=293 inotify_init1=294 preadv=295 pwritev=296 recvmmsg=299 prlimit64=302
     syncfs=306 setns=308 renameat2=316 getrandom=318 memfd_create=319 copy_file_range=326 preadv2=327
     pwritev2=328 statx=332 close_range=436
 """
@@ -97,7 +97,7 @@ _I386_CALLS: Final = """
     symlinkat=304 readlinkat=305 fchmodat=306 faccessat=307 ppoll=309 unshare=310 splice=313 epoll_pwait=319
     utimensat=320 signalfd=321 timerfd_create=322 eventfd=323 fallocate=324 timerfd_settime=325
     timerfd_gettime=326 signalfd4=327 eventfd2=328 epoll_create1=329 dup3=330 pipe2=331 inotify_init1=332
-    preadv=333 pwritev=334 prlimit64=340 syncfs=344 setns=346 renameat2=353 getrandom=355
+    preadv=333 pwritev=334 recvmmsg=337 prlimit64=340 syncfs=344 setns=346 renameat2=353 getrandom=355
     memfd_create=356 socket=359 socketpair=360 bind=361 connect=362 listen=363 accept4=364 getsockopt=365
     setsockopt=366 getsockname=367 getpeername=368 sendto=369 sendmsg=370 recvfrom=371 recvmsg=372
     shutdown=373 copy_file_range=377 preadv2=378 pwritev2=379 statx=383 semget=393 shmget=395 shmctl=396
@@ -126,7 +126,7 @@ _AARCH64_CALLS: Final = """
     shmget=194 shmctl=195 shmat=196 shmdt=197 socket=198 socketpair=199 bind=200 listen=201 accept=202
     connect=203 getsockname=204 getpeername=205 sendto=206 recvfrom=207 setsockopt=208 getsockopt=209
     shutdown=210 sendmsg=211 recvmsg=212 munmap=215 mremap=216 execve=221 mmap=222 swapoff=225 mprotect=226
-    msync=227 mlock=228 munlock=229 mlockall=230 munlockall=231 madvise=233 accept4=242 wait4=260
+    msync=227 mlock=228 munlock=229 mlockall=230 munlockall=231 madvise=233 accept4=242 recvmmsg=243 wait4=260
     prlimit64=261 syncfs=267 setns=268 renameat2=276 getrandom=278 memfd_create=279 copy_file_range=285
     preadv2=286 pwritev2=287 statx=291 close_range=436
 """

@@ -18,7 +18,8 @@ from specsym.summaries.models.notation import Trait
 _GET_USER: Final = re.compile(r"__get_user(?:_nocheck)?_([1248])")
 _UNKNOWN_ARGUMENTS: Final = 6
 """Or as many as there are registers for."""
-_LEVELS: Final = 2
+_LEVELS: Final = 3
+"""Of pointers: the argument, a message's `iovec`, and its buffer."""
 
 
 class _KernelArguments(NamedTuple):

@@ -245,6 +245,8 @@ class ModelledCall:
             sizes = (self._named[name].value.inputs for name in model.sizes & self._named.keys())
             inputs = self._number(value.inputs, searched, *sizes).inputs
             return self._inside(inputs, self._held.get(parameter, 0) if held else value.foreign)
+        if model.result is Result.TEXT and model.subject:
+            return self._call.mixed([self._named[model.subject].value, self._outcome(model.result)])
         return self._outcome(model.result)
 
     def _outcome(self, result: Result) -> Shape:

@@ -51,7 +51,24 @@ def _vectored(call: Call, name: str, *, fills: bool) -> Word:
 def _message(call: Call, name: str, *, fills: bool) -> Word:
     call.end_speculation()
     call.reveal(call.argument(0).resize(32))
-    message, word = call.argument(1), call.word_size
+    _transfer(call, name, call.argument(1), fills=fills)
+    return _transferred(call, name)
+
+
+def _recvmmsg(call: Call) -> Word:
+    """Each `msghdr` is followed by a word for its length."""
+    call.end_speculation()
+    call.reveal(call.argument(0).resize(32))
+    count, length_at = call.word(call.argument(2).resize(32)), (_FLAGS + 1) * call.word_size
+    for index in each_byte(call, count):
+        message = call.argument(1) + index * (length_at + call.word_size)
+        _transfer(call, "recvmmsg", message, fills=True)
+        call.overwrite("recvmmsg", message + length_at, 4)
+    return or_fails(call, "recvmmsg", smaller(call.input("recvmmsg()"), count))
+
+
+def _transfer(call: Call, name: str, message: Word, *, fills: bool) -> None:
+    word = call.word_size
     buffers = [_pair(call, message, _NAME, 4), _pair(call, message, _CONTROL)]
     for buffer in [*buffers, *_buffers(call, *_pair(call, message, _VECTOR))]:
         (partial(_scatter, call, name) if fills else partial(reading.send, call))(*buffer)
@@ -61,7 +78,6 @@ def _message(call: Call, name: str, *, fills: bool) -> Word:
             message + (_CONTROL + 1) * word, word, smaller(call.input("msg_controllen"), buffers[1][1])
         )
         call.overwrite(name, message + _FLAGS * word, 4)
-    return _transferred(call, name)
 
 
 def _ioctl(call: Call) -> Word:
@@ -98,6 +114,7 @@ SUMMARIES: dict[str, Summary] = {
     },
     "recvmsg": partial(_message, name="recvmsg", fills=True),
     "sendmsg": partial(_message, name="sendmsg", fills=False),
+    "recvmmsg": _recvmmsg,
     "ioctl": _ioctl,
     **dict.fromkeys(("fcntl", "fcntl64"), _fcntl),
 }

@@ -229,8 +229,10 @@ class _ModelledCall:
 
     def _inside(self, argument: _Argument) -> Word:
         call, kind, size = self._call, argument.parameter.kind, self._size(argument.parameter)
-        if kind in _OPAQUE or (kind in _TEXTS and not reading.walks(call, argument.value)):
+        if kind in _OPAQUE:
             return call.input(f"{self._name}()")
+        if kind in _TEXTS and not reading.walks(call, argument.value):
+            return reading.anywhere_in(call, argument.value, f"{self._name}()")
         offset = call.input(f"offset from {self._name}")
         if kind in _TEXTS:
             return (
@@ -264,13 +266,20 @@ class _ModelledCall:
             case Result.INSIDE:
                 if model.nullable and call.may(f"{name} finds nothing"):
                     return 0
-                return self._inside(self._named[model.subject])
+                inside = self._inside(text := self._named[model.subject])
+                if Trait.CUTS in model.traits:
+                    call.overwrite(name, text.value)
+                return inside
             case Result.PUBLIC | Result.INPUT | Result.VALUE if not isinstance(call, KernelCall):
                 set_errno(call, error)
                 return self._anything()
             case _:
                 # Like an undeclared pointer, this leads to an object of its own, and may be null.
                 result = call.input(f"{name}()")
+                if model.subject and model.result is Result.TEXT:
+                    given = self._named[model.subject].value
+                    if call.decide(given != 0):
+                        result = call.word(0) if call.fails(f"{name} fails") else given
                 set_errno(
                     call, (result == 0).select(error_of(call, name), error) if model.nullable else error
                 )

@@ -26,9 +26,13 @@ def prefers(call: Call, way: str, *, wanted: bool) -> bool:
 
 
 def walks(call: Call, text: Word) -> bool:
-    """Whether to find a place within the string. In the attacker's own, a new string does as well."""
+    """Whether to find a place within the string. In the attacker's own, it may be anywhere."""
     wanted = call.load(text, 1).constant is not None or may_lead_to_secret(call, text)
     return prefers(call, "the string is walked", wanted=wanted)
+
+
+def anywhere_in(call: Call, text: Word, name: str) -> Word:
+    return text + call.input(f"offset of {name}", 4)
 
 
 def text_length(call: Call, address: Word, limit: Value = -1, unit: int = 1) -> Word:

@@ -16,11 +16,11 @@ def _cut(call: Call, start: Word) -> tuple[Word, bool]:
     return end + 1, True
 
 
-def _any_token(call: Call, start: Word, position: Word) -> Word:
+def _cut_anywhere(call: Call, start: Word) -> Word:
+    """Gives where the rest starts."""
     reading.examine_text(call, call.argument(1))
     call.overwrite("the token's end", start)
-    call.store(position, call.word_size, call.input("the rest of the string"))
-    return call.input("the token")
+    return reading.anywhere_in(call, start, "the rest")
 
 
 def _next_token(call: Call, position: Word) -> Value:
@@ -28,7 +28,8 @@ def _next_token(call: Call, position: Word) -> Value:
     if call.decide(start == 0):
         start = call.load(position, call.word_size)
     if not reading.walks(call, start):
-        return _any_token(call, start, position)
+        call.store(position, call.word_size, _cut_anywhere(call, start))
+        return 0 if call.may("no token is left") else reading.anywhere_in(call, start, "the token")
     start += span(call, start, call.argument(1), inside=True)
     exhausted = call.decide(call.load(start, 1) == 0)
     call.store(position, call.word_size, start if exhausted else _cut(call, start)[0])
@@ -43,7 +44,8 @@ def _strsep(call: Call) -> Word:
         rest, more = _cut(call, start)
         call.store(call.argument(0), call.word_size, rest if more else 0)
     else:
-        _any_token(call, start, call.argument(0))
+        rest = _cut_anywhere(call, start)
+        call.store(call.argument(0), call.word_size, 0 if call.may("no token is left") else rest)
     return start
 
 

@@ -106,7 +106,12 @@ def test_no_buffer_that_a_function_may_write_is_left_out(tmp_path):
     missed = set()
     for name, types in declarations("x86_64", tmp_path).items():
         kinds = [parameter.kind for parameter in known.model.parameters] if (known := look_up(name)) else None
-        if kinds is not None and not FORMATS & set(kinds) and known.name not in WRITTEN_OUT:
+        if (
+            kinds is not None
+            and not FORMATS & set(kinds)
+            and known.name not in WRITTEN_OUT
+            and Trait.CUTS not in known.model.traits
+        ):
             left = (t for t, kind in zip(types, [*kinds, *[None] * 9], strict=False) if kind not in WRITTEN)
             missed |= {name} if any(map(plain.fullmatch, left)) else set()
     assert missed == set(NOT_WRITTEN.split())

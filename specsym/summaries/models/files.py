@@ -118,13 +118,13 @@ MODELS = """
     removexattr lremovexattr
 (int, str) -> status kernel
     fremovexattr
-(input[n], long n) -> text?
+(input[n] d, long n) -> text(d)?
     getcwd
 (input[n], long n) -> count(n) kernel
     sys_getcwd
 () -> text?
     get_current_dir_name getlogin
-(str, input) -> text?
+(str, input d) -> text(d)?
     realpath
 (str) -> text?
     canonicalize_file_name

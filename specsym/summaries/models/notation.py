@@ -99,7 +99,7 @@ class Result(StrEnum):
     NEW = auto()
     """A pointer to an object that the library makes, which holds what it computes. `new(n)` has n bytes."""
     TEXT = auto()
-    """A pointer to the attacker's bytes."""
+    """A pointer to the attacker's bytes. With `text(p)` they are in that buffer, unless `p` is null."""
     STREAM = auto()
     """A pointer to pointers to the attacker's bytes. An inlined `getc` reads a `FILE` in that way."""
     RECORD = auto()
@@ -126,6 +126,8 @@ class Trait(StrEnum):
     """It is branchless but for a division of its numbers."""
     ROOTS = auto()
     """The same, for a square root."""
+    CUTS = auto()
+    """It may put terminators into its string."""
     WIDE = auto()
     """Its format is a wide string."""
     AT_EXIT = auto()

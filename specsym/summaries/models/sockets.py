@@ -27,6 +27,8 @@ MODELS = """
     __recvfrom_chk
 (int, scatter[msghdr], int) -> input errno kernel
     recvmsg
+(int, scatter, int, int) -> input errno kernel
+    recvmmsg
 (int, data[n], long n, int) -> public errno kernel
     send
 (int, data[n], long n, int, data[m], int m) -> public errno kernel

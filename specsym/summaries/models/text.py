@@ -80,7 +80,7 @@ MODELS = """
     wcsstr wcspbrk
 (str s) -> inside(s)
     basename
-(str) -> new
+(str s) -> inside(s) cuts
     dirname __xpg_basename
 (str s, str) -> inside(s)? state(strtok)
     strtok

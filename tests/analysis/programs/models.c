@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <math.h>
 #include <mqueue.h>
 #include <pthread.h>
@@ -94,7 +95,7 @@ static void on_signal(int number) { use_key(); }
 void once(void) { pthread_once_t done = PTHREAD_ONCE_INIT; pthread_once(&done, use_key); }
 
 //: leak seq secret=key screen=true
-void at_exit(void) { atexit(use_key); }
+void at_exit(void) { atexit(use_key); exit(0); }
 
 //: leak seq secret=key screen=true
 void handled(void) { sigaction(SIGINT, &(struct sigaction){.sa_handler = on_signal}, NULL); }
@@ -177,4 +178,33 @@ void second_token(char *line) {
     strtok(line, " ");
     char *token = strtok(NULL, " ");
     if (token) GADGET((uint8_t)*token);
+}
+
+//: leak seq secret=key screen=true
+void result_within_the_argument(void) { char path[8] = "/a/b"; *basename(path) = key[0]; TRANSMIT(path[3]); }
+
+//: leak seq secret=key screen=true
+void end_within_the_argument(char *text) { char *end; strtol(text, &end, 10); *end = key[0]; TRANSMIT(text[3]); }
+
+//: secure secret=key variant=seq screen=true
+void public_tokens(void) {
+    char line[64], *token, *end;
+    if (fgets(line, sizeof line, stdin) && (token = strtok(line, " "))) {
+        strtol(token, &end, 10);
+        TRANSMIT(*end);
+    }
+}
+
+//: leak pht screen=true
+void several_messages(int socket) {
+    size_t i = 0;
+    struct mmsghdr message = {{.msg_iov = &(struct iovec){&i, sizeof i}, .msg_iovlen = 1}};
+    recvmmsg(socket, &message, 1, 0, NULL);
+    GADGET(i);
+}
+
+//: leak seq secret=key screen=true
+void result_is_the_buffer(void) {
+    char path[64], *result = getcwd(path, sizeof path);
+    if (result) { result[1] = key[0]; TRANSMIT(path[1]); }
 }
