@@ -1,7 +1,6 @@
 """Which object an access means, and how large that is."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from specsym.arch.operations import signed
@@ -43,8 +42,7 @@ class Bounds:
     the same instruction reads architecturally through the same anchor is better evidence.
     """
 
-    def __init__(self, image: Image, entry: Entry, objects: Sequence[tuple[int, int]] = ()) -> None:
-        self._unnamed = [Region(start, size) for start, size in objects]
+    def __init__(self, image: Image, entry: Entry) -> None:
         self._image = image
         self._layout = image.arch.layout
         self._convention = image.arch.convention
@@ -58,7 +56,7 @@ class Bounds:
         self.types = Types(image, entry)
         self.extents = Extents()
         self.walks = Stretches()
-        """By (instruction, anchor, caller): its reads at constant addresses."""
+        """By (instruction, anchor or undeclared pointer, caller): its accesses at constant places."""
         self.indexed = Stretches()
         """By (instruction, anchor): its reads at varying addresses."""
         self.readable = Stretches()
@@ -84,8 +82,7 @@ class Bounds:
         if address not in self._in_image:
             symbol, section = self._image.object_at(address), self._image.surroundings(address)
             unsized = Region(section[0], section[1] - section[0], sized=False) if section else None
-            unnamed = next((known for known in self._unnamed if known.holds(address, address)), unsized)
-            self._in_image[address] = Region(symbol.address, symbol.size) if symbol else unnamed
+            self._in_image[address] = Region(symbol.address, symbol.size) if symbol else unsized
         return self._in_image[address]
 
     def _frame_at(self, state: State, address: int) -> Region:

@@ -28,7 +28,8 @@ def _member_at(structure: Type, position: int) -> Member | None:
         is_flexible = size is None and member.type.kind == "array"
         return member.offset <= position and (is_flexible or position < member.offset + (size or 0))
 
-    return next(filter(holds, structure.members), None)
+    # An empty base class shares its place with what follows.
+    return max(filter(holds, structure.members), key=lambda member: member.type.size or 0, default=None)
 
 
 def parts_at(whole: Type, position: int) -> Iterator[Part]:

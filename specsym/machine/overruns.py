@@ -141,12 +141,11 @@ class Overruns:
         walked = self._bounds.walks.get(key)
         if (site.address, access.where) in self._bounds.noted:
             return []
-        if walked is None or len(walked) <= site.size:
+        if region.sized:
             # The screen runs a loop or a copy of unknown length as one read.
-            indexed = self._bounds.indexed.get((site.address, anchor))
-            if indexed is None or not region.sized:
-                return []
-            walked = indexed[:1]
+            walked = walked or (self._bounds.indexed.get((site.address, anchor)) or range(0))[:1]
+        if not walked or (not region.sized and len(walked) <= site.size):
+            return []
         if region.sized:
             variable = self._types.variable_at(state, site.address, walked.start)
             start = variable.start if variable else 0
@@ -213,6 +212,11 @@ class Overruns:
         distance = offset.value(self._values)
         access, pointee = access._replace(offset=distance), self._types.pointee(state, site.address, pointer)
         arrays = indexed_arrays(pointee.type, offset.constant, offset) if pointee.type else []
+        walked = self._bounds.walks.get((site.address, pointer, state.caller))
+        array = walked and pointee.type and array_around(pointee.type, walked.start, walked.stop - 1)
+        if array and not offset.factors and offset.constant not in array:
+            self._bounds.walks.rely_on((site.address, pointer, state.caller))
+            return [], access, None
         limits = [Limit(within.value(self._values), size) for within, size in arrays]
         limits = limits or [Limit(distance, self._least_size(state, site, pointer))]
         if self._keeps(state, limits, 0, access.size) == 1:

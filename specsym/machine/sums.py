@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import reduce
+from itertools import islice
 from typing import Final, NamedTuple
 
 from specsym.arch import operations
@@ -11,6 +12,7 @@ from specsym.machine.values import Values
 
 _DEEPEST: Final = 24
 _LARGEST_CLAMP: Final = 1 << 24
+_MOST_TERMS: Final = 200
 _WIDTHS: Final = (8, 16, 32)
 _RESIZES: Final = ("zext", "sext", "extract", "concat")
 
@@ -102,15 +104,23 @@ def _clamps(term: Term, to_variable: bool) -> bool:
     to_variable |= term.made_by("select") and term.shape.high > _LARGEST_CLAMP
     first, *rest = term.operands
     pairs = [(first, kept) for kept in rest] + ([(rest[0], first)] if term.made_by("and") else [])
-    return any(
-        isinstance(test, Term)
-        and isinstance(kept, Term)
-        and kept.shape.inputs
-        and not kept.shape.inputs & ~test.shape.inputs
-        and (test.shape.inputs != kept.shape.inputs or not to_variable)
-        and (test.shape.bits == 1 or _is_mask(test))
-        for test, kept in pairs
-    )
+    for test, kept in pairs:
+        if isinstance(test, Term) and isinstance(kept, Term) and (_orders(test) or _is_mask(test)):
+            tested, own = _unknowns(test), _unknowns(kept)
+            if own < tested or (own == tested and not to_variable):
+                return True
+    return False
+
+
+def _unknowns(value: Term) -> set[Term]:
+    parts = islice(walk([value], lambda term: term.operation is not None), _MOST_TERMS)
+    return {term for term in parts if term.operation is None}
+
+
+def _orders(test: Term) -> bool:
+    """Whether it is a bit that says which of two values is the less."""
+    bits = walk([test], lambda term: term.shape.bits == 1)
+    return test.shape.bits == 1 and any(term.made_by("ult") or term.made_by("slt") for term in bits)
 
 
 def _is_mask(term: Term) -> bool:
@@ -118,7 +128,7 @@ def _is_mask(term: Term) -> bool:
     inverts = term.made_by("xor") and isinstance(term.operands[1], int)
     if inverts or _passes_on(term):
         return all(_is_mask(each) for each in term.operands if isinstance(each, Term))
-    return term.shape.bits == 1 or (term.made_by("ashr") and term.operands[1] == term.shape.bits - 1)
+    return _orders(term) or (term.made_by("ashr") and term.operands[1] == term.shape.bits - 1)
 
 
 def has_variable_bound(address: Term, conditions: Iterable[Value]) -> bool:

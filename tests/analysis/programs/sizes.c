@@ -13,6 +13,13 @@ void guarded_by_a_flag(const uint8_t *data, size_t i, int ok) { if (ok) TRANSMIT
 void guarded_by_a_call(const uint8_t *data, uint8_t i) { if (is_valid(i)) TRANSMIT(data[i]); }
 
 //: leak pht
+void index_that_was_read_in(int ok) {
+    size_t i = 0;
+    fread(&i, sizeof i, 1, stdin);
+    if (ok) TRANSMIT(table[i]);
+}
+
+//: leak pht
 void last_of_none(const uint8_t *data, size_t n) { if (n) TRANSMIT(data[n - 1]); }
 
 //: leak pht
@@ -172,6 +179,12 @@ void copies_past_a_member(size_t n) {
 void walks_past_a_member(void) {
 #pragma nounroll
     for (size_t i = 0; i < 16; i++) TRANSMIT(session.name[i]);
+}
+
+//: leak pht window=40
+void walks_past_a_member_of_an_argument(const struct session *own) {
+#pragma nounroll
+    for (size_t i = 0; i < 16; i++) TRANSMIT(own->name[i]);
 }
 
 struct address { union { uint8_t bytes[16]; uint32_t words[4]; }; uint8_t token[256]; };
