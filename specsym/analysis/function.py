@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Final
 
+from specsym.analysis.lingering import with_lingering_secrets
 from specsym.analysis.outcome import Outcome
 from specsym.analysis.placements import Placements
 from specsym.analysis.request import Request, prepare, validate
@@ -43,11 +44,24 @@ def check_function(
 ) -> FunctionReport:
     """Whatever was found before a time-out or an interruption is kept."""
     check = _at_one_placement(image, request, summaries, Clock(request.budget.timeout, progress))
+    while wider := _with_lingering_secrets(check, request, summaries):
+        request = wider
+        check = _at_one_placement(image, request, summaries, check.subject.clock)
     placements, outcome = check.placements, check.outcome
     # Leaks that were aimed at settle a candidate, wherever the objects lie.
     if placements.count > 1 and not check.was_cut_short and not outcome.aimed:
         _at_other_placements(check, replace(request, aims=()), summaries)
     return check.report()
+
+
+def _with_lingering_secrets(
+    check: "Check", request: Request, summaries: Mapping[str, Summary] | None
+) -> Request | None:
+    if not (check.outcome.leaks or check.was_cut_short):
+        with _interruptible(check):
+            library = Library(check.subject.initial.image, summaries or {})
+            return with_lingering_secrets(request, check.subject, library)
+    return None
 
 
 def _at_one_placement(
