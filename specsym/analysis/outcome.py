@@ -1,6 +1,7 @@
 """What the stages have established so far, and the report that follows from it."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Final
 
@@ -13,6 +14,7 @@ from specsym.machine.clock import Clock
 from specsym.machine.leaks import Leak
 from specsym.machine.stage import Subject
 from specsym.machine.tally import Tally
+from specsym.machine.unread import UnreadSecrets
 
 _WORST_FIRST: Final = (Status.OBSERVABLE, Status.CANDIDATE, Status.HIDDEN)
 
@@ -35,10 +37,8 @@ class Outcome:
         if not self.tally.finished:
             self.stops += self.tally.crashes.values()
             self.stops = [s for s in self.stops if s.cause is not Cause.NO_FEASIBLE_PATH] or self.stops
-        for name in subject.unread.names() if not self.stops and not self.leaks else ():
-            message = f"no path reads the secret declared in {name}, so it may be in the wrong place"
-            hint = "build with -g, or give --args one item for each word that the ABI passes"
-            self.stops.append(Stop(Cause.NO_SECRET, message, hint=hint))
+        if not self.stops and not self.leaks:
+            self.stops += _unread_secrets(subject.unread)
         if self.tally.took_secret or _starts_with_secret(subject):
             return
         self.only_out_of_bounds = model.secrets.out_of_bounds and model.variants != (Variant.SEQ,)
@@ -100,6 +100,16 @@ class Outcome:
             secret_reads=len(self.tally.secret_reads.keys() | {leak.read for leak in speculative}),
             leaking_accesses=len({leak.transmit for leak in speculative}),
         )
+
+
+def _unread_secrets(unread: UnreadSecrets) -> Iterator[Stop]:
+    for name in unread.arguments():
+        message = f"no path reads the secret declared in {name}, so it may be in the wrong place"
+        hint = "build with -g, or give --args one item for each word that the ABI passes"
+        yield Stop(Cause.NO_SECRET, message, hint=hint)
+    for name in unread.behind_pointers():
+        message = f"no path reads {name}, unless a pointer that other code sets leads to it"
+        yield Stop(Cause.NO_SECRET, message, hint="run the code that sets the pointer with --setup")
 
 
 def _starts_with_secret(subject: Subject) -> bool:

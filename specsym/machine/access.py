@@ -214,8 +214,8 @@ class Accesses:
             return NOTHING
         if where.fixed:
             return Accesses.load(self, where if where.anchors else where.low, site)
-        if self._unread and (where.anchors or not where.foreign):
-            self._subject.unread.read(where.low, where.high + site.size - 1)
+        if self._unread:
+            self._subject.unread.read_at(where, site.size)
         if self._watching:
             self.stage.accessed(self.state, site, address, where)
         if self._is_null(where) and not self._initial.all_secret:

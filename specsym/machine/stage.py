@@ -77,7 +77,7 @@ class Subject:
 
     @cached_property
     def unread(self) -> UnreadSecrets:
-        return UnreadSecrets(self.entry, self.initial)
+        return UnreadSecrets(self.entry, self.initial, self.model.secrets.symbols)
 
 
 class Stage(Protocol):

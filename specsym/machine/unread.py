@@ -1,8 +1,13 @@
-"""The declared secrets that no path has read. With no debug information, they may be in the wrong place."""
+"""The declared secrets that no path has read, although it may in fact.
 
+With no debug information, an argument may be in the wrong place. A global may be reached through a pointer.
+"""
+
+from collections.abc import Sequence
 from functools import lru_cache
 
 from specsym.arch import ir
+from specsym.machine import inputs
 from specsym.machine.blocks import Block
 from specsym.machine.entry import Entry
 from specsym.machine.initial import InitialMemory
@@ -12,11 +17,15 @@ from specsym.machine.terms import Term, Unknown, walk
 
 
 class UnreadSecrets:
-    def __init__(self, entry: Entry, initial: InitialMemory) -> None:
+    def __init__(self, entry: Entry, initial: InitialMemory, symbols: Sequence[str]) -> None:
         self.stretches: dict[range, str] = {}
-        """Buffers, and words on the stack."""
+        """Globals, buffers, and words on the stack."""
         self._registers: dict[tuple[int, int], Term] = {}
         """By (call, slot)."""
+        self._follows_global = False
+        for symbol in map(initial.image.data_symbol, symbols):
+            self.stretches[range(symbol.address, symbol.address + symbol.size)] = symbol.name
+        self._globals = set(self.stretches)
         if not entry.placed_by_position:
             return
         for buffer in entry.buffers:
@@ -30,8 +39,18 @@ class UnreadSecrets:
                 if isinstance(value, Term) and value.shape.secret:
                     self._registers[number, slot] = value
 
-    def names(self) -> list[str]:
-        return [*map(_name, self._registers.values()), *self.stretches.values()]
+    def arguments(self) -> list[str]:
+        in_memory = (name for stretch, name in self.stretches.items() if stretch not in self._globals)
+        return [*map(_name, self._registers.values()), *in_memory]
+
+    def behind_pointers(self) -> list[str]:
+        """The globals, if a path has read through a global pointer whose target is not known."""
+        return [name for at, name in self.stretches.items() if at in self._globals and self._follows_global]
+
+    def read_at(self, where: Shape, size: int) -> None:
+        self._follows_global |= bool(where.foreign & inputs.field(inputs.GLOBALS, None, 0))
+        if where.anchors or not where.foreign:
+            self.read(where.low, where.high + size - 1)
 
     def read(self, low: int, high: int) -> None:
         for stretch in [each for each in self.stretches if each.start <= high and low < each.stop]:

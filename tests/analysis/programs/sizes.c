@@ -283,6 +283,16 @@ void reads_its_count(struct writer *to, uint8_t value) { *to->next = value; TRAN
 //: unknown fault args=0,1
 void follows_null(volatile uint8_t *data, int on) { if (on) *data = 1; }
 
+/* Other code points this at the key, or at anything else. */
+
+static const uint8_t *volatile selected;
+void select_key(const uint8_t *chosen) { selected = chosen; }
+void select_own_key(void) { selected = key; }
+
+//: unknown no-secret secret=key variant=seq
+//: leak seq secret=key variant=seq setup=select_own_key()
+void looks_up_the_selected_key(void) { TRANSMIT(selected[0]); }
+
 /* With nothing secret, there is nothing to prove. */
 
 //: unknown no-secret variant=seq
