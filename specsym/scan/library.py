@@ -18,8 +18,6 @@ from specsym.summaries.models.notation import Trait
 _GET_USER: Final = re.compile(r"__get_user(?:_nocheck)?_([1248])")
 _UNKNOWN_ARGUMENTS: Final = 6
 """Or as many as there are registers for."""
-_LEVELS: Final = 3
-"""Of pointers: the argument, a message's `iovec`, and its buffer."""
 
 
 class _KernelArguments(NamedTuple):
@@ -100,11 +98,9 @@ class LibraryCalls:
                 self._sources.lent.add(argument.low)
         inputs, reached = own.inputs | passed, []
         for index, argument in enumerate(arguments):
-            foreign = argument.foreign
-            for level in range(_LEVELS if foreign else 0):
-                reached.append(pointer := domain.anything(bits, 0, 0, foreign))
-                found = call.read((index, level), pointer)
-                inputs, foreign = inputs | found.inputs, found.foreign
+            if argument.foreign:
+                reached.append(pointer := call.reachable(index, argument))
+                inputs |= call.read(index, pointer).inputs
         mixed = domain.anything(bits, 0, inputs, own.foreign)
         for index, pointer in enumerate(reached):
             call.fill(index, pointer, UNBOUNDED, mixed)

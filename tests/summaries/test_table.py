@@ -38,7 +38,7 @@ READ_ONLY = {Kind.STR, Kind.WSTR, Kind.IN, Kind.DATA, Kind.VIEW, Kind.GATHER, Ki
 WRITTEN = {Kind.OUT, Kind.INOUT, Kind.INPUT, Kind.RECORD, Kind.MADE, Kind.END, Kind.OBJECT, Kind.SCATTER}
 FORMATS = {Kind.PRINTF, Kind.VPRINTF, Kind.SCANF, Kind.VSCANF, Kind.STRINGS}
 NOT_WRITTEN = """
-    dl_iterate_phdr on_exit pthread_create pthread_exit thrd_create tdestroy dlclose putenv setbuf setvbuf
+    dl_iterate_phdr pthread_create pthread_exit thrd_create tdestroy dlclose putenv setbuf setvbuf
     madvise mmap mmap64 mprotect mremap msync munmap posix_madvise
 """
 """They take a pointer that is not `const`, and only keep it, pass it on or name pages by it."""
