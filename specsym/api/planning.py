@@ -21,6 +21,7 @@ from specsym.jobs.function import FunctionJob
 from specsym.jobs.images import ImageHandle
 from specsym.speculation.program import program_of
 from specsym.summaries import Summary
+from specsym.summaries.marks import has_lost_its_marks
 
 
 @dataclass(frozen=True)
@@ -210,6 +211,11 @@ def _models(images: Sequence[Image], options: Options) -> dict[Image, Model]:
     owners = {name: [image for image in images if _has_data(image, name)] or images for name in names}
     models = {}
     for image in images:
+        if has_lost_its_marks(image):
+            raise UsageError(
+                f"{image.target.name} uses specsym.h but is stripped, so its marks cannot be found; "
+                "check it before it is stripped"
+            )
         if not profile.runs(image.arch.name):
             raise UsageError(
                 f"the CPU profile {profile.name} is for {profile.machine}, "

@@ -19,6 +19,8 @@ from specsym.machine.values import Values
 
 _UNSIZED_WORDS: Final = 16
 """How far pointers are looked for in a table that has no symbol."""
+_UNSIZED_BYTES: Final = 16
+"""How much of a buffer with no known size counts as kept by an earlier callee."""
 
 
 class Exposed(NamedTuple):
@@ -65,6 +67,7 @@ class Exposure:
         """Of the objects behind undeclared pointers, those that are not passed themselves count whole."""
         direct = [each.value for each in passed if not _only_reads(each) and self._may_point(each)]
         waiting, functions = list(direct), set(self._installed_functions())
+        functions |= {each.low for each in self._state.retained if each.fixed and self._is_function(each.low)}
         spans, seen, searched, whole = dict[Span, None](), set[Value](), 0, 0
         while waiting:
             pointer = waiting.pop()
@@ -84,6 +87,28 @@ class Exposure:
                     waiting += self._contents(span.reach) if span.reach.flat else ()
         behind = [Span(None, None, _foreign(whole))] if whole else []
         return Exposed([*filter(self.is_writable, spans), *behind], sorted(functions))
+
+    def retainable(self, passed: Iterable[Passed], functions: Iterable[int]) -> set[Shape]:
+        """What the callee may keep for a later call: the functions, and the buffers at constant addresses."""
+        shapes = (self._shape(each.value) for each in passed if self._may_point(each))
+        buffers = {shape for shape in shapes if shape.fixed and any(map(self.is_writable, self.spans(shape)))}
+        return buffers | {self._shape(function) for function in functions}
+
+    def retains_secret(self) -> bool:
+        """Whether one has been stored where unknown code may look again."""
+        for pointer in self._state.retained:
+            for span in filter(self.is_writable, self.spans(pointer)):
+                reach = span.reach
+                if reach.flat and not self._has_own_size(pointer):
+                    reach = reach._replace(high=min(reach.high, reach.low + _UNSIZED_BYTES - 1))
+                if any(self._shape(value).secret for value in self._contents(reach)):
+                    return True
+        return False
+
+    def _has_own_size(self, pointer: Shape) -> bool:
+        if self._on_stack(pointer.low):
+            return self._bounds.types.variable_at(self._state, self._caller, pointer.low) is not None
+        return all(region.sized for region in self._regions(pointer))
 
     def spans(self, pointer: Value, length: Value | None = None) -> list[Span]:
         """From the pointer on, in each object that it may mean, and no further than that object's end."""

@@ -6,6 +6,7 @@ from specsym.arch.x86.guards import is_poisoned
 from specsym.core.settings import Variant
 from specsym.machine.facts import Facts
 from specsym.machine.memory import Memory
+from specsym.machine.shapes import Shape
 from specsym.machine.terms import Value
 
 type Place = tuple[int, ...]
@@ -50,6 +51,7 @@ class State:
         "pc",
         "pending",
         "registers",
+        "retained",
         "source",
         "supplied",
         "tested",
@@ -76,6 +78,8 @@ class State:
         """Choices that outside code has made so far."""
         self.exit_handlers: tuple[tuple[Value, ...], ...] = ()
         """Each function that has yet to run at exit, with its arguments. The last runs first."""
+        self.retained: frozenset[Shape] = frozenset()
+        """The pointers and functions that unknown code has been given or has returned, and may still hold."""
         self.failed = 0
         """Names the first call that failed to give a pointer, or is 0. Paths that differ in it stay apart."""
         self.entered_from = 0
@@ -102,6 +106,7 @@ class State:
         twin.supplied = self.supplied
         twin.chosen = self.chosen
         twin.exit_handlers = self.exit_handlers
+        twin.retained = self.retained
         twin.failed = self.failed
         twin.entered_from = self.entered_from
         twin.source = self.source

@@ -310,6 +310,11 @@ class Stepper(Runner):
             leaves = stack_pointer == top
         else:
             state.frames, leaves = frames[:-1], not frames
+        if state.retained and stack_pointer is not None:
+            dead = range(self._arch.layout.stack_start, stack_pointer)
+            state.retained = frozenset(
+                each for each in state.retained if not each.fixed or each.low not in dead
+            )
         address, outside = constant(target), self._arch.layout.return_address
         if leaves and state.source and address != outside and target is not NOTHING and stack_pointer == top:
             # A mispredicted store has reached the return address.

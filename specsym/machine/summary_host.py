@@ -5,6 +5,7 @@ from typing import Final, NoReturn
 
 from specsym.arch import operations
 from specsym.arch.runtime import exit_address, resume_address
+from specsym.binary.debug.declarations import declaration
 from specsym.core.findings import Channel
 from specsym.core.stops import Cause, Stop
 from specsym.machine import exit_handlers, inputs
@@ -13,7 +14,8 @@ from specsym.machine.exposure import Exposure
 from specsym.machine.host import MachineHost
 from specsym.machine.overwriting import Overwritten, Span
 from specsym.machine.passed import Passed, passed_values
-from specsym.machine.terms import Choice, Overwrite, Value
+from specsym.machine.terms import Choice, Overwrite, Unknown, Value
+from specsym.machine.values import plain
 
 _EXPOSURE_COST: Final = 300
 
@@ -27,6 +29,9 @@ class Transfer(Exception):
 
 
 class SummaryHost(MachineHost):
+    _writable: Sequence[Span] = ()
+    """The objects that `expose_arguments` found the arguments to point into."""
+
     def choice(self, bits: int, name: str) -> Value:
         domain, named = self.values.domain, inputs.field(inputs.SUPPLIED, 4 * self.origin, 1)
         shape = domain.anything(bits, 0, named, named if bits == domain.word_bits else 0)
@@ -41,7 +46,7 @@ class SummaryHost(MachineHost):
         may_fail = not self.transient and self.state.call_number == self.runner.subject.entry.checked_call
         failed = bool(self.choose_among(name, (0, 1) if may_fail else (0,)))
         if failed:
-            self.state.failed = self.state.failed or abs(hash(self.state.place)) | 1
+            self._keep_apart()
         return failed
 
     def secret_bits(self, value: Value, bits: int) -> Value:
@@ -66,10 +71,39 @@ class SummaryHost(MachineHost):
         if exposure.reaches_secret(passed):
             message = f"a secret may reach {name}, which has no body and no summary"
             raise Stop(Cause.SECRET_ESCAPES, message, hint="--load its library, or give it a summary")
+        if exposure.retains_secret():
+            message = f"a secret may reach {name}, through memory that unknown code had earlier"
+            raise Stop(Cause.SECRET_ESCAPES, message, hint="--load its library, or give it a summary")
         spans, functions = exposure.exposed(passed)
+        self.state.retained |= exposure.retainable(passed, functions)
+        self._writable = [span for span in spans if any(span.start is each.value for each in passed)]
         self.runner.subject.clock.spend(_EXPOSURE_COST)
         self._lay_over(name, spans, exposure, partly=True)
         return () if self.transient else functions
+
+    def unknown_result(self, name: str, result: Value) -> Value:
+        """Only a result that is declared as a pointer is tried in the arguments' objects."""
+        prototype = declaration(self.image, self.origin, name)
+        is_pointer = prototype is not None and prototype.result is not None and prototype.result.is_pointer
+        if prototype is None or is_pointer:
+            self.state.retained |= {self.shape(result)}
+        spans = [span for span in self._writable if span.reach.flat and is_pointer and not self.transient]
+        if not (index := self._choose(len(spans) + 1)):
+            self._next_choice()
+            return result
+        domain, reach = self.values.domain, spans[index - 1].reach
+        offset = domain.within(
+            domain.anything(self.arch.bits, 0, self.shape(result).inputs), 0, reach.high - reach.low
+        )
+        pointer = self.values.add(
+            domain.pointer(
+                reach.low, min(self.shape(spans[index - 1].start or 0).anchors, default=reach.low)
+            ),
+            plain(offset) if offset.fixed else Unknown(offset, domain.new_support(), ""),
+        )
+        self._require(self.values.equal(self.choice(self.arch.bits, f"{name}()"), pointer), 1)
+        self._keep_apart()
+        return pointer
 
     def next_exit_handler(self) -> Sequence[Value] | None:
         if not (handler := exit_handlers.take_next(self.runner.subject, self.state)):
@@ -118,6 +152,10 @@ class SummaryHost(MachineHost):
             layer.lay_over(
                 self.values, self.state.memory, exposure.is_kept if partly else lambda *cell: False
             )
+
+    def _keep_apart(self) -> None:
+        """In the screen, a pointer that is joined with a null or an undeclared one loses its object."""
+        self.state.failed = self.state.failed or abs(hash(self.state.place)) | 1
 
     def _next_choice(self) -> int:
         self.state.chosen += 1

@@ -129,6 +129,9 @@ class ConcreteHost:
             self._write(start, data)
         return ()
 
+    def unknown_result(self, name: str, result: int) -> int:
+        return self._bus.choice(self.arch.bits) or result
+
     def next_exit_handler(self) -> Sequence[int] | None:
         handler = [self._bus.choice(self.arch.bits) for _ in range(3)]
         return handler if handler[0] else None

@@ -70,6 +70,8 @@ class Merge:
         if old.exit_handlers is not new.exit_handlers:
             result.exit_handlers = tuple(dict.fromkeys(old.exit_handlers + new.exit_handlers))
             self.grew |= result.exit_handlers != old.exit_handlers
+        if not new.retained <= old.retained:
+            result.retained, self.grew = old.retained | new.retained, True
         result.facts = self._facts()
         registers = old.memory.initial.image.arch.registers
         for slot in compress(count(), map(ne, old.registers, new.registers)):

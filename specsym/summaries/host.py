@@ -98,6 +98,9 @@ class Host(Protocol):
         Returns the functions that they lead to, of which replay knows none.
         """
 
+    def unknown_result(self, name: str, result: Raw) -> Raw:
+        """After `expose_arguments`: the attacker's value, or a pointer into an argument's object."""
+
     def next_exit_handler(self) -> Sequence[Raw] | None:
         """The function that runs next at exit, and its two arguments. Each takes a choice."""
 

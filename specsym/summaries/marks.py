@@ -19,3 +19,10 @@ def is_harness(image: Image) -> bool:
         for number in (valgrind.MAKE_MEM_UNDEFINED, valgrind.SET_VBITS)
         for data in own
     )
+
+
+def has_lost_its_marks(image: Image) -> bool:
+    """Whether it was built with `specsym.h`, and stripped of the names by which those calls are found."""
+    if any(map(image.references, harness.MARKING)):
+        return False
+    return any(module.elf.data.find(b"specsym: header\0") >= 0 for module in image.own_modules)

@@ -35,7 +35,7 @@ def unknown_call(call: Call, name: str) -> Word:
     functions = host.expose_arguments(name)
     ends = _ends_its_function(host)
     host.note_assumption(
-        f"{name} leaks nothing, and writes and calls only what its arguments lead to"
+        f"{name} leaks nothing, writes only where its arguments lead, and calls only what it was given"
         + ("; it does not return" if ends else "")
     )
     if function := host.choose_among(f"{name} calls", [0, *functions]):
@@ -46,7 +46,9 @@ def unknown_call(call: Call, name: str) -> Word:
     if ends:
         call.halt()
     return_anything(host, name)
-    return Word(host, host.get(host.arch.convention.result), host.arch.bits)
+    slot = host.arch.convention.result
+    host.set(slot, host.unknown_result(name, host.get(slot)))
+    return Word(host, host.get(slot), host.arch.bits)
 
 
 def _unknown_function(name: str, call: Call) -> None:

@@ -102,6 +102,12 @@ def test_handlers_run_at_exit_the_last_first(tmp_path, build, marked, ending, ve
     assert specsym.check(program(tmp_path, text, build=build), variant="seq").verdict == verdict
 
 
+def test_a_stripped_harness_is_refused(tmp_path):
+    text = "#include <specsym.h>\nint main(int count) { specsym_secret(&count, 1); return count; }"
+    with pytest.raises(specsym.SpecsymError, match="is stripped"):
+        specsym.check(program(tmp_path, text, build="x86_64 -O2 -s"))
+
+
 def test_memcheck_agrees_with_the_stated_verdicts(tmp_path):
     valgrind = require_program("valgrind", "valgrind")
     tested = compile_with("x86_64 -O1", PROGRAMS / "memcheck.c", tmp_path / "memcheck")

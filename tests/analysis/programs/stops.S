@@ -56,7 +56,7 @@ function reads_through_a_null_global
 
 //: unknown system-call
 function enters_the_kernel
-	mov eax, 57  // fork
+	mov eax, 15  // rt_sigreturn
 	syscall
 	done
 

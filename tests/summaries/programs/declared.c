@@ -30,3 +30,40 @@ CHECKED int a_secret_in_another_local(uint8_t key) {
     fill(&value);
     return below + above;
 }
+
+uint8_t *somewhere_in(uint8_t *);
+uint8_t *own_buffer(void);
+void on_event(int (*)(void));
+void run(void);
+
+//: leak seq args=secret variant=seq
+CHECKED int a_result_points_into_an_argument(uint8_t key) {
+    uint8_t bytes[32] = {0};
+    *somewhere_in(bytes) = key;
+    return TRANSMIT(bytes[5]);
+}
+
+//: unknown secret-escapes args=secret variant=seq
+CHECKED void a_buffer_is_kept(uint8_t key) {
+    volatile uint8_t bytes[32] = {0};
+    fill((void *)bytes);
+    bytes[20] = key;
+    run();
+}
+
+//: unknown secret-escapes args=secret variant=seq
+CHECKED void a_secret_in_the_librarys_buffer(uint8_t key) {
+    *own_buffer() = key;
+    run();
+}
+
+static volatile uint8_t current;
+static int handle(void) { return TRANSMIT(current) & 0; }
+
+//: leak seq args=secret variant=seq
+CHECKED void a_callback_is_kept(uint8_t key) {
+    current = 0;
+    on_event(handle);
+    current = key;
+    run();
+}
