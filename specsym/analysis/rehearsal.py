@@ -27,6 +27,8 @@ class Rehearsal:
     """Whether that is all that they write there."""
     simple: bool = True
     """Whether they have so few paths that the solver can run them before each check."""
+    registers_handlers: bool = False
+    """Whether they leave functions to run at exit, as for a C++ global with a destructor."""
 
 
 def rehearse(subject: Subject, most_instructions: int) -> Rehearsal | None:
@@ -49,7 +51,8 @@ def rehearse(subject: Subject, most_instructions: int) -> Rehearsal | None:
     }
     memories = [state.memory for state in run.arrivals]
     exact = not any(memory.groups or memory.smears or memory.layers for memory in memories)
-    return Rehearsal(written, exact, not run.widened and run.forks <= _MOST_FORKS)
+    registers = any(state.exit_handlers for state in run.arrivals)
+    return Rehearsal(written, exact, not run.widened and run.forks <= _MOST_FORKS, registers)
 
 
 def secrets_left(subject: Subject, spans: Sequence[range], last_instruction: int) -> set[tuple[int, int]]:

@@ -72,8 +72,11 @@ class Constructors:
     def runnable(self) -> tuple[list[int], Callable[[], Variables]]:
         """Those that a check from `main` runs, so as to have their allocations; and the globals before."""
         rehearsals = self._rehearsals
-        chosen = [at for at, rehearsal in rehearsals.items() if rehearsal.written and rehearsal.simple]
-        if not chosen or len(chosen) > _MOST_RUN or all(_is_known(rehearsals[at]) for at in chosen):
+        chosen = [
+            at for at, each in rehearsals.items() if (each.written or each.registers_handlers) and each.simple
+        ]
+        needed = any(rehearsals[at].registers_handlers or not _is_known(rehearsals[at]) for at in chosen)
+        if not needed or len(chosen) > _MOST_RUN:
             return [], self.after
         rest = {at: rehearsal for at, rehearsal in rehearsals.items() if at not in chosen}
         before = self._new_process([at for at in self._all if at not in chosen], rest)

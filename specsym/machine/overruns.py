@@ -76,6 +76,9 @@ class Overruns:
             is_sized = not where.foreign and all(region.sized for region in regions)
             indices = self._indices(state, site, address)
             clamped = bool(indices) and all(is_clamped(each, to_variable=is_sized) for each in indices)
+            by_constant = clamped and not any(is_clamped(each, to_variable=True) for each in indices)
+            if by_constant and not where.foreign and access.offset is not None:
+                return None  # the clamp's own bound is the best word on a static table's size
             access = access._replace(only_if_steered=clamped)
         return Overrun(ways, [] if where.foreign else regions, access, doubt)
 

@@ -102,6 +102,19 @@ def test_handlers_run_at_exit_the_last_first(tmp_path, build, marked, ending, ve
     assert specsym.check(program(tmp_path, text, build=build), variant="seq").verdict == verdict
 
 
+@pytest.mark.parametrize(("index", "verdict"), [("byte", "leak"), ("0", "secure")])
+def test_a_global_is_destroyed_after_main(tmp_path, index, verdict):
+    require_file("/usr/include/valgrind/memcheck.h", "valgrind")
+    (tmp_path / "a.cpp").write_text(f"""
+        #include <valgrind/memcheck.h>
+        volatile char probe[256 * 64], sink;
+        struct Key {{ unsigned char byte; ~Key() {{ sink = probe[{index} * 64]; }} }} key;
+        int main() {{ VALGRIND_MAKE_MEM_UNDEFINED(&key, 1); }}
+    """)
+    subprocess.run([require_program("g++", "g++"), "-O2", "-g", "a.cpp", "-o", "a"], cwd=tmp_path, check=True)
+    assert specsym.check(tmp_path / "a", variant="seq").verdict == verdict
+
+
 def test_a_stripped_harness_is_refused(tmp_path):
     text = "#include <specsym.h>\nint main(int count) { specsym_secret(&count, 1); return count; }"
     with pytest.raises(specsym.SpecsymError, match="is stripped"):

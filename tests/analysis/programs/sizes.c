@@ -246,6 +246,11 @@ void digit(unsigned i) { if (i > 5) TRANSMIT("0123456789abcdef"[i & 15]); }
 //: leak pht
 void digit_below_a_free_bound(uint8_t i, uint8_t n) { i &= 15; if (i < n) TRANSMIT("0123456789abcdef"[i]); }
 
+//: secure
+void digit_below_a_clamp(size_t i) {
+    if (i < 16) { HIDE(i); i--; HIDE(i); TRANSMIT("0123456789abcdef"[i < 16 ? i : 0]); }
+}
+
 /* The test lets only half of the masked indices through, which no range shows. */
 //: leak pht
 void digit_of_half_the_nibbles(unsigned i) { if (!(i & 8)) { HIDE(i); TRANSMIT("0123456789abcdef"[i & 15]); } }
