@@ -191,7 +191,7 @@ class Oracle:
         return False
 
     def leaks_past(self, function, inputs, table, values):
-        """Whether some arguments tell apart two `values` of the bytes that only a window reads past `table`."""
+        """Whether some arguments tell apart two `values` of what only a window reads past `table`."""
         end = self.symbols[table] + self.sizes[table]
         for arguments in inputs:
             self.strays = {}

@@ -137,7 +137,7 @@ def test_a_tracers_probe_stays_where_its_note_says(tmp_path, rewrite):
     assert ctypes.CDLL(str(copy)).probed(1, ctypes.byref(ctypes.c_int(5))) == 1005
 
 
-# What Go's linker leaves in a file: its line table, its note, and at the start of the data, its build information.
+# What Go's linker leaves in a file: its line table, its note, and the build information that starts its data.
 GO_MARKS = [
     '.section .gopclntab, "a"\n.long 0xfffffff1',
     '.section .note.go.buildid, "a", @note\n.long 4, 4, 4\n.ascii "Go\\0\\0abcd"',
