@@ -101,9 +101,12 @@ MODELS = """
 (int, str, in[4*word]) -> status kernel
     utimensat futimesat
 (str, input[n], long n) -> count(n) kernel
-    readlink listxattr llistxattr
+    readlink
 (int, str, input[n], long n) -> count(n) kernel
     readlinkat
+# With a size of 0, these return the size that they need.
+(str, input[n], long n) -> input errno kernel
+    listxattr llistxattr
 (str, str, input[n], long n) -> input errno kernel
     getxattr lgetxattr
 (int, str, input[n], long n) -> input errno kernel
@@ -192,17 +195,17 @@ MODELS = """
     dirfd
 (handle) -> void
     rewinddir globfree{,64}
-(handle) -> public
+(handle) -> public errno
     telldir
 (handle, long) -> void
     seekdir
-(str, record[word], fn(record), fn(record, record)) -> input errno
+(str path, record[word], fn(record), fn(record, record)) -> input errno state(scandir)
     scandir{,64}
 (view, view) -> value
     alphasort{,64} versionsort{,64}
-(str, fn(record, record, input, record), int) -> input errno
+(str path, fn(record, record, input, record), int) -> input errno state(ftw)
     ftw{,64} nftw{,64}
-(str, int, fn(record, input), record[glob_t]) -> input
+(str path, int, fn(record, input), record[glob_t]) -> input errno state(glob)
     glob{,64}
 
 # Waiting for descriptors
@@ -250,8 +253,10 @@ MODELS = """
     grantpt unlockpt
 
 # Mappings
-(handle, long, int, int, int) -> text errno kernel
-    mmap{,64} sys_mmap2
+(handle, long, int, int, int, long) -> text errno kernel
+    mmap sys_mmap2
+(handle, long, int, int, int, int64) -> text errno kernel
+    mmap64
 (view, long, long, int) -> text errno kernel
     mremap
 (handle, long) -> status kernel

@@ -8,7 +8,8 @@ A model is a prototype, and the names that share it are indented below:
 A parameter is its `Kind`, then a size in brackets, then a name if anything refers to it. A size is a product
 of numbers, parameters, `word`, and the structures of `arch.linux`. `[&n]` is the `int` that `n` points to.
 With no size, a buffer runs to the end of its object. After the arrow come the `Result`, with `?` if it may
-be null instead, and any of the `Trait`s.
+be null instead, and any of the `Trait`s. A call that fails with `status`, `error`, `number` or `count` writes
+nothing, so a function that writes as it fails, like `nanosleep`, has another result.
 
 In a name, `{a,b}` gives alternatives, `~` matches letters and digits, and `*` matches anything.
 """
@@ -158,7 +159,10 @@ class Model:
     nullable: bool = False
     traits: frozenset[Trait] = frozenset()
     state: str = ""
-    """From `state(NAME)`: functions with the same name here share what they keep."""
+    """From `state(NAME)`: functions with the same name here share what they keep.
+
+    That includes what a callback returns, which therefore may not be secret.
+    """
 
     @property
     def sizes(self) -> set[str]:

@@ -4,7 +4,7 @@ MODELS = """
 (_) -> never
     exit _exit _Exit quick_exit thrd_exit sys_exit_group
 () -> never
-    abort pthread_exit __pthread_unwind_next
+    abort __pthread_unwind_next
 (fn()) -> zero at_exit
     atexit at_quick_exit
 (fn(x), handle x) -> zero at_exit
@@ -92,7 +92,9 @@ MODELS = """
 (handle) -> void
     __sched_cpufree
 () -> public
-    sched_getcpu getpagesize getdtablesize get_nprocs{,_conf} __libc_current_sigrt{min,max}
+    getpagesize getdtablesize get_nprocs{,_conf} __libc_current_sigrt{min,max}
+() -> public errno
+    sched_getcpu
 (int) -> public errno
     sysconf
 (long) -> public errno
@@ -101,8 +103,10 @@ MODELS = """
     uname
 (out[sysinfo]) -> status kernel
     sysinfo
-(out[n], long n) -> status
-    gethostname getdomainname getlogin_r
+(out[n], long n) -> public errno
+    gethostname getdomainname
+(input[n], long n) -> error
+    getlogin_r
 (data[n], long n) -> status kernel
     sethostname setdomainname
 (int, out[n], long n) -> public errno
@@ -115,7 +119,7 @@ MODELS = """
     dlclose
 (handle, out[4*word]) -> public
     dladdr
-(fn(record, input, x), handle x) -> public
+(fn(record, input, x), handle x) -> kept state(phdr)
     dl_iterate_phdr
 (out[word*n], int n) -> count(n)
     backtrace
@@ -143,13 +147,13 @@ MODELS = """
     fget{pw,gr,sp}ent
 () -> void
     {set,end}{pw,gr,sp,ut,utx}ent
-(str, record[passwd], input[n], long n, record[word]) -> error
+(str, record[passwd], input[n], long n, record[word]) -> public errno
     getpwnam_r
-(int, record[passwd], input[n], long n, record[word]) -> error
+(int, record[passwd], input[n], long n, record[word]) -> public errno
     getpwuid_r
-(str, record[4*word], input[n], long n, record[word]) -> error
+(str, record[4*word], input[n], long n, record[word]) -> public errno
     getgrnam_r
-(int, record[4*word], input[n], long n, record[word]) -> error
+(int, record[4*word], input[n], long n, record[word]) -> public errno
     getgrgid_r
 
 # Time. The clocks are read without entering the kernel.
@@ -193,11 +197,11 @@ MODELS = """
     sleep alarm
 (int) -> status kernel
     usleep
-(in[2*word], out[2*word]) -> status kernel
+(in[2*word], out[2*word]) -> public errno kernel
     nanosleep
-(int, int, in[2*word], out[2*word]) -> error
+(int, int, in[2*word], out[2*word]) -> public
     clock_nanosleep
-(int, int, in[2*word], out[2*word]) -> status kernel
+(int, int, in[2*word], out[2*word]) -> public errno kernel
     sys_clock_nanosleep
 (int, in[4*word], out[4*word]) -> status kernel
     setitimer
@@ -234,7 +238,9 @@ MODELS = """
 (in[8], input[4]) -> error kernel
     sigwait
 (in[8], input[128]) -> number kernel
-    sigwaitinfo sigtimedwait
+    sigwaitinfo
+(in[8], input[128], in[2*word]) -> number kernel
+    sigtimedwait
 (int, in[8], int) -> number kernel
     signalfd sys_signalfd4
 (handle, out[3*word]) -> status kernel
@@ -245,6 +251,8 @@ MODELS = """
     pthread_create
 (out[word], fn(x), handle x) -> error kernel state(thread)
     thrd_create
+(kept) -> never state(thread)
+    pthread_exit
 (handle, made) -> error state(thread)
     pthread_join
 (inout[4], fn()) -> zero
@@ -254,19 +262,30 @@ MODELS = """
 (long, long) -> value
     pthread_equal
 (handle) -> zero
-    pthread_{mutex,spin,rwlock}_{init,destroy,unlock} pthread_{mutex,spin}_lock pthread_rwlock_{rd,wr}lock
-    pthread_cond_{init,destroy,signal,broadcast} pthread_barrier_{init,destroy} sem_{init,destroy,post}
-    pthread_{,mutex,cond,rwlock}attr_{init,destroy} mtx_{init,destroy,lock,unlock}
-    cnd_{init,destroy,signal,broadcast}
+    pthread_{mutex,spin,rwlock}_unlock pthread_{mutex,spin}_lock pthread_rwlock_{rd,wr}lock
+    pthread_cond_{signal,broadcast} mtx_{destroy,lock,unlock} cnd_{destroy,signal,broadcast}
 (handle) -> error
-    pthread_{mutex,spin}_trylock pthread_rwlock_try{rd,wr}lock pthread_mutex_timedlock
-    pthread_cond_{,timed,clock}wait pthread_{detach,cancel,kill,setname_np} cnd_{,timed}wait mtx_trylock
+    pthread_{mutex,spin,rwlock,cond,barrier}_{init,destroy} pthread_{,mutex,cond,rwlock}attr_{init,destroy}
+    {mtx,cnd}_init pthread_{mutex,spin}_trylock pthread_rwlock_try{rd,wr}lock
+    pthread_cond_wait pthread_{detach,cancel} cnd_wait mtx_trylock
     pthread_attr_set{detachstate,stacksize,guardsize,scope} pthread_mutexattr_set{type,pshared,robust}
     pthread_condattr_set{clock,pshared} pthread_rwlockattr_setkind_np
+(handle, in[2*word]) -> error
+    pthread_mutex_timedlock
+(handle, handle, in[2*word]) -> error
+    pthread_cond_timedwait cnd_timedwait
+(handle, handle, int, in[2*word]) -> error
+    pthread_cond_clockwait
+(handle, int) -> error
+    pthread_kill
+(handle, str) -> error
+    pthread_setname_np
 (handle) -> public
     pthread_barrier_wait
 (handle) -> status
-    sem_{,try,timed}wait
+    sem_{init,destroy,post} sem_{,try}wait
+(handle, in[2*word]) -> status
+    sem_timedwait
 (int, out[4]) -> error
     pthread_setcancel{state,type}
 (handle) -> void

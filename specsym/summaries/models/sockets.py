@@ -65,7 +65,7 @@ MODELS = """
     end{host,net,proto,serv}ent
 () -> new
     __h_errno_location __res_state
-(str, int, int, input[n], int n) -> input
+(str, int, int, input[n], int n) -> input errno
     res_query res_search
 (int, str, out) -> value errno
     inet_pton
@@ -110,20 +110,24 @@ MODELS = """
 (int) -> status kernel
     mq_close
 (int, input[n], long n, input[4]) -> count(n) kernel
-    mq_receive mq_timedreceive
+    mq_receive
+(int, input[n], long n, input[4], in[2*word]) -> count(n) kernel
+    mq_timedreceive
 (int, data[n], long n, int) -> status kernel
-    mq_send mq_timedsend
+    mq_send
+(int, data[n], long n, int, in[2*word]) -> status kernel
+    mq_timedsend
 (int, input[8*word]) -> status kernel
     mq_getattr
 (int, in[4*word], input[8*word]) -> status kernel
     mq_setattr
 
 # Other libraries
-(handle, input[n], int n) -> input
+(handle, input[n], int n) -> input errno
     SSL_read SSL_peek BIO_read BIO_gets gzread BZ2_bzread
-(handle, input[n], long n) -> input
+(handle, input[n], long n) -> input errno
     gnutls_record_recv mbedtls_ssl_read
-(handle, input[n], long n, input[word]) -> input
+(handle, input[n], long n, input[word]) -> input errno
     SSL_read_ex SSL_peek_ex BIO_read_ex
 (handle, input[n] d, int n) -> same(d)?
     gzgets

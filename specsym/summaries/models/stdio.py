@@ -18,7 +18,9 @@ MODELS = """
 (handle, int) -> public
     __fsetlocking fwide
 (handle) -> void
-    clearerr rewind setlinebuf __fpurge flockfile funlockfile
+    clearerr setlinebuf __fpurge flockfile funlockfile
+(handle) -> void errno
+    rewind
 (handle, handle) -> void
     setbuf
 (handle, handle, int, long) -> status
@@ -61,23 +63,23 @@ MODELS = """
     ungetc ungetwc
 (str) -> text?
     getpass readline
-(scanf) -> input external
+(scanf) -> input errno external
     scanf
-(handle, scanf) -> input external
+(handle, scanf) -> input errno external
     fscanf
-(vscanf) -> input external
+(vscanf) -> input errno external
     vscanf
-(handle, vscanf) -> input external
+(handle, vscanf) -> input errno external
     vfscanf
-(str, scanf) -> value
+(str, scanf) -> value errno
     sscanf
-(str, vscanf) -> value
+(str, vscanf) -> value errno
     vsscanf
-(scanf) -> input external wide
+(scanf) -> input errno external wide
     wscanf
-(handle, scanf) -> input external wide
+(handle, scanf) -> input errno external wide
     fwscanf
-(wstr, scanf) -> value wide
+(wstr, scanf) -> value errno wide
     swscanf
 
 # Output

@@ -33,8 +33,10 @@ MODELS = """
 (out[n], str, long n) -> value
     strlcpy __strlcpy_chk strlcat strscpy strxfrm
 (out d, wstr) -> same(d)
-    wcscpy wcscat
-(out d, wstr[n], long n) -> same(d)
+    wcscpy
+(inout d, wstr) -> same(d)
+    wcscat
+(inout d, wstr[n], long n) -> same(d)
     wcsncat
 (out[4*n] d, wstr[n], long n) -> same(d)
     wcsncpy
@@ -161,11 +163,11 @@ MODELS = """
     iconv
 (handle) -> status
     iconv_close
-(int, str) -> new?
+(int, str) -> new? external
     setlocale
 (int, str, handle) -> new?
     newlocale
-(handle) -> new
+(handle) -> new?
     uselocale duplocale
 (handle) -> void
     freelocale
@@ -173,15 +175,15 @@ MODELS = """
     nl_langinfo strerror strsignal gai_strerror hstrerror sig{descr,abbrev}_np strerror{name,desc}_np
 (int, out[n], long n) -> new
     strerror_r
-(int, out[n], long n) -> error
+(int, out[n], long n) -> public
     __xpg_strerror_r
-(handle s) -> same(s)
+(str s) -> same(s)
     gettext
-(handle, handle s) -> same(s)
+(str, str s) -> same(s)
     dgettext dcgettext
-(handle, handle s, long) -> same(s)
+(str, str s, long) -> same(s)
     ngettext
-(handle, handle, handle s, long) -> same(s)
+(str, str, str s, long) -> same(s)
     dngettext dcngettext
 (str) -> new?
     textdomain
