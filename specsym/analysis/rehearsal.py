@@ -7,6 +7,7 @@ from typing import Final
 
 from specsym.core.stops import Stop
 from specsym.machine.bystander import Bystander
+from specsym.machine.memory import fixed_reach
 from specsym.machine.stage import Subject
 from specsym.machine.state import State
 from specsym.machine.stepper import Stepper
@@ -62,13 +63,24 @@ def secrets_left(subject: Subject, spans: Sequence[range], last_instruction: int
     run.arrivals = []
     with suppress(OutOfEffort):
         run.run(subject.entry.state(values, subject.initial))
-    words = [(at, min(_WORD, span.stop - at)) for span in spans for at in span[::_WORD]]
     return {
         (at, size)
         for state in run.arrivals
-        for at, size in words
+        for span in spans
+        if _stores_secret(state, span)
+        for at, size in ((at, min(_WORD, span.stop - at)) for at in span[::_WORD])
         if state.facts.shape(state.memory.read_fixed(values, at, size, 0), 8 * size).secret
     }
+
+
+def _stores_secret(state: State, span: range) -> bool:
+    """Much quicker than reading the span, and most often false."""
+    memory, reach = state.memory, fixed_reach(span.start, len(span))
+    stored = [value for _, (_, value) in memory.fixed.overlapping(reach.low, reach.high)]
+    return any(
+        not isinstance(each, int) and each.shape.secret
+        for each in (*stored, *memory.stored_at_varying(reach))
+    )
 
 
 def _written(state: State) -> dict[int, int | None]:

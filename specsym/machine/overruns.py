@@ -38,6 +38,8 @@ class Overrun(NamedTuple):
     regions: Sequence[Region]
     """Whatever is in bounds lies in these. Empty where that is not known."""
     stray: Stray
+    origin: Value
+    """The address, or the pointer in it."""
     doubt: Doubt | None = None
 
 
@@ -51,6 +53,9 @@ class Overruns:
 
     def of(self, state: State, address: Value, where: Shape, site: Site) -> Overrun | None:
         """None if it is certainly in bounds."""
+        origin = self._origin(address, where)
+        if origin is not address:
+            where = self._derived(where, origin)
         access, self._span = Stray(address, where, site.size), site.span or max(self._span, site.size)
         meanings = [self._bounds.meant(state, site.address, anchor) for anchor in sorted(where.anchors)]
         ways, doubt, anywhere = [], None, _ALWAYS if where.fixed else []
@@ -80,11 +85,26 @@ class Overruns:
             if by_constant and not where.foreign and access.offset is not None:
                 return None  # the clamp's own bound is the best word on a static table's size
             access = access._replace(only_if_steered=clamped)
-        return Overrun(ways, [] if where.foreign else regions, access, doubt)
+        return Overrun(ways, [] if where.foreign else regions, access, origin, doubt)
+
+    def _origin(self, address: Value, where: Shape) -> Value:
+        """An index that may hold part of a pointer hides the base, but the sum still has it."""
+        if LOST not in where.anchors or not isinstance(address, Term) or not self._values.exact:
+            return address
+        anchored = [
+            term for term, times in sum_of(address).factors.items() if times == 1 and term.shape.anchors
+        ]
+        bases = [term for term in anchored if LOST not in term.shape.anchors]
+        return bases[0] if len(bases) == 1 else address
+
+    def _derived(self, where: Shape, origin: Value) -> Shape:
+        base = self._values.domain.shape(origin, where.bits)
+        value = (where.bits, where.low, where.high, where.known, where.unknown, where.secret, where.inputs)
+        return self._values.domain.make(*value, base.foreign, base.anchors, where.read)
 
     def inside(self, state: State, overrun: Overrun, start: int, size: int) -> Value:
         """The condition that those bytes of the access are within what is known of the object."""
-        values, (address, where, *_) = self._values, overrun.stray
+        values, where = self._values, overrun.stray.where
         never: Value = 0
         verdicts = [
             reduce(values.either, [self._keeps(state, way, start, size) for way in ways], never)
@@ -92,7 +112,9 @@ class Overruns:
         ]
         # Several anchors are a choice that the solver makes exactly, and that the screen has forgotten.
         if len(verdicts) > 1 and values.exact:
-            derived = [derived_from(values, address, origin) for origin in (*sorted(where.anchors), None)]
+            derived = [
+                derived_from(values, overrun.origin, anchor) for anchor in (*sorted(where.anchors), None)
+            ]
             inside = reduce(values.either, map(values.both, derived, verdicts))
         else:
             inside = reduce(values.both, verdicts)

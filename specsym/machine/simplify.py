@@ -73,10 +73,19 @@ def _mask_condition(mask: Value) -> Value | None:
     return mask.operands[0] if mask.operation and mask.operation.operand_bits == (1,) else None
 
 
+def _clearing_condition(mask: Value) -> Value | None:
+    """The bit that makes a mask all zeros, as `sbc` and `ngc` do."""
+    bit, offset = base_and_offset(mask) if isinstance(mask, Term) else (None, 0)
+    is_bit = bit is not None and bit.operation is not None and bit.operation.operand_bits == (1,)
+    return bit.operands[0] if bit and is_bit and offset == -1 and bit.made_by("zext") else None
+
+
 def _and(apply: Apply, operation: Operation, a: Value, b: Value) -> Value | None:
     if isinstance(a, int):
         return apply(operation, b, a)
     for value, mask in ((a, b), (b, a)):
+        if (condition := _clearing_condition(mask)) is not None:
+            return apply(operations.select(operation.bits), condition, 0, value)
         if (condition := _mask_condition(mask)) is not None:
             return apply(operations.select(operation.bits), condition, value, 0)
     keeps_all = isinstance(b, int) and not (a.shape.known | a.shape.unknown) & ~b

@@ -28,7 +28,8 @@ TRANSMIT = "movzx eax, al; shl eax, 6; mov al, [rbx + rax]"
     ("body", "verdict"),
     [
         ("mov eax, edi; xlatb", "leak"),
-        ("mov eax, edi; and al, 63; xlatb", "secure"),
+        ("mov eax, edi; and al, 63; xlatb", "leak"),
+        ("mov eax, edi; mov al, 63; xlatb", "secure"),
         (f"{SECRET_LANE}; {GATHER}", "leak"),
         (f"{SECRET_LANE}; vpslldq xmm1, xmm1, 4; {GATHER}", "secure"),
         (f"{SECRET_LANE}; vpxor xmm1, xmm1, xmm1; {GATHER}", "secure"),
@@ -39,7 +40,7 @@ TRANSMIT = "movzx eax, al; shl eax, 6; mov al, [rbx + rax]"
             "secure",
         ),
         (f"{NEVER}; mov eax, edi; {TRANSMIT}", "leak"),
-        (f"{NEVER}; iretq; mov eax, edi; {TRANSMIT}", "secure"),
+        (f"mov ecx, edi; {NEVER}; iretq; mov eax, ecx; {TRANSMIT}", "secure"),
         ("iretq", "unknown"),
     ],
 )
