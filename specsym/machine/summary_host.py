@@ -71,15 +71,36 @@ class SummaryHost(MachineHost):
         if exposure.reaches_secret(passed):
             message = f"a secret may reach {name}, which has no body and no summary"
             raise Stop(Cause.SECRET_ESCAPES, message, hint="--load its library, or give it a summary")
-        if exposure.retains_secret():
-            message = f"a secret may reach {name}, through memory that unknown code had earlier"
-            raise Stop(Cause.SECRET_ESCAPES, message, hint="--load its library, or give it a summary")
+        self.refuse_retained_secret(name)
         spans, functions = exposure.exposed(passed)
         self.state.retained |= exposure.retainable(passed, functions)
         self._writable = [span for span in spans if any(span.start is each.value for each in passed)]
         self.runner.subject.clock.spend(_EXPOSURE_COST)
         self._lay_over(name, spans, exposure, partly=True)
         return () if self.transient else functions
+
+    def retain(self, value: Value) -> None:
+        exposure = self._exposure()
+        spans = exposure.exposed([Passed(value)]).spans
+        pointers = [Passed(span.start) for span in spans if span.start is not None]
+        self.state.retained |= exposure.retainable(pointers, ())
+
+    def choose_retained(self, name: str) -> int:
+        buffers = {each.low for each in self.state.retained if each.fixed and each.low}
+        if chosen := self.choose_among(name, [0, *sorted(buffers)]):
+            self._keep_apart()
+        return chosen
+
+    def refuse_retained_secret(self, name: str) -> None:
+        if self._exposure().retains_secret():
+            message = f"a secret may reach {name}, through memory that unknown code had earlier"
+            raise Stop(Cause.SECRET_ESCAPES, message, hint="--load its library, or give it a summary")
+
+    def refuse_thread_exit(self, name: str) -> None:
+        back = resume_address(self.arch)
+        if not self.transient and any(frame.return_address == back for frame in self.state.frames):
+            message = f"{name} ends a thread, and what its creator does next is not followed"
+            raise Stop(Cause.LIMIT, message, hint="return from the thread's function instead")
 
     def unknown_result(self, name: str, result: Value) -> Value:
         """Only a result that is declared as a pointer is tried in the arguments' objects."""

@@ -7,6 +7,7 @@ from specsym.summaries import reading
 from specsym.summaries.call import Call, Summary, host_of
 from specsym.summaries.failure import KernelCall, or_fails
 from specsym.summaries.inputs import each_byte
+from specsym.summaries.positions import reveal_position
 from specsym.summaries.strings import smaller
 from specsym.summaries.word import Word
 
@@ -42,7 +43,7 @@ def _transferred(call: Call, name: str) -> Word:
 
 def _vectored(call: Call, name: str, *, fills: bool) -> Word:
     call.end_speculation()
-    call.reveal(call.argument(0).resize(32))
+    reveal_position(call, name)
     for buffer in list(_buffers(call, call.argument(1), call.word(call.argument(2).resize(32)))):
         (partial(_scatter, call, name) if fills else partial(reading.send, call))(*buffer)
     return _transferred(call, name)

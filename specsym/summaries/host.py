@@ -1,7 +1,7 @@
 """What a summary needs from the stage that runs it."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn, Protocol, runtime_checkable
 
 from specsym.arch.base import Arch
 from specsym.arch.ir import Arithmetic, Pieces
@@ -150,3 +150,20 @@ class Host(Protocol):
 
     def halt(self) -> NoReturn:
         """The program exits."""
+
+
+@runtime_checkable
+class Guard(Protocol):
+    """A host that stops the paths on which a model would lose a secret. Replay follows none of those."""
+
+    def retain(self, value: Raw) -> None:
+        """The library keeps this word, and so all that it leads to."""
+
+    def choose_retained(self, name: str) -> int:
+        """Like `choose_among`, of zero and the addresses of the buffers that are kept."""
+
+    def refuse_retained_secret(self, name: str) -> None:
+        """Stop the path if a secret has been stored there since, as `name` may hand it back."""
+
+    def refuse_thread_exit(self, name: str) -> None:
+        """Stop the path if it is in a callback, whose caller would go on."""

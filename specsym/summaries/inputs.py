@@ -9,7 +9,8 @@ from functools import partial
 from specsym.core.placement import ABI_ALIGNMENT
 from specsym.summaries import reading
 from specsym.summaries.call import Call, Summary, host_of
-from specsym.summaries.failure import some_error, unless_failed
+from specsym.summaries.failure import error_of, set_errno, some_error, unless_failed
+from specsym.summaries.positions import reveal_position
 from specsym.summaries.strings import checked, smaller
 from specsym.summaries.word import Value, Word, raw
 
@@ -18,6 +19,7 @@ _USUAL_LINE = 4096
 _LONGEST_LINE = 1 << 20
 _LONGEST_VARIABLE = 1 << 17
 """Linux starts no program with a longer one."""
+_MSG_TRUNC = 0x20
 _WHOLE_RANDOM = 256
 """`getrandom` gives up to so many bytes, or none."""
 
@@ -61,17 +63,30 @@ def randomise(call: Call, buffer: Word, length: Word, count: Word | None = None)
         )
 
 
-def _read(call: Call, name: str) -> Word:
+def _read(call: Call, name: str, flags: int | None = None) -> Word:
     call.end_speculation()
+    reveal_position(call, name)
     capacity, outcome = call.argument(2), call.input(f"{name}()")
     failed = outcome == -1
     count = smaller(outcome, capacity)
-    receive(call, name, call.argument(1), capacity, failed.select(0, count))
+    stored = failed.select(0, count)
+    if flags is not None:
+        # With this flag, a datagram counts in full, and a stream's bytes are discarded.
+        truncates = call.argument(flags) & _MSG_TRUNC != 0
+        stored = (truncates & (call.outcome(f"{name} discards", 1) != 0)).select(0, stored)
+        count += truncates.select(call.outcome(f"bytes that {name} cuts off", 3), 0)
+    receive(call, name, call.argument(1), capacity, stored)
     return unless_failed(call, failed.select(some_error(call, name), 0), count)
 
 
+def _pread64_chk(call: Call) -> Value | None:
+    """Its offset takes 8 bytes, whatever the size of a word."""
+    return checked(partial(_read, name="pread64"), 2, 3 + 8 // call.word_size)(call)
+
+
 def _recvfrom(call: Call, sender: int = 4) -> Word:
-    count, address, size = _read(call, "recvfrom"), call.argument(sender), call.argument(sender + 1)
+    count = _read(call, "recvfrom", flags=sender - 1)
+    address, size = call.argument(sender), call.argument(sender + 1)
     if call.decide(address != 0):
         call.overwrite("sender", address, call.load(size, 4))
         call.overwrite("sender's length", size, 4)
@@ -84,6 +99,7 @@ def _fread(call: Call, skipped: int = 0) -> Word:
         call.halt()
     count = smaller(call.input("fread()"), most)
     receive(call, "fread", call.argument(0), size * most, size * count)
+    set_errno(call, (count != most).select(error_of(call, "fread"), 0))
     return count
 
 
@@ -99,6 +115,7 @@ def _fgets(call: Call, size_index: int = 1) -> Value:
         longest = smaller(longest, call.argument(1) - 1)
     length = smaller(call.input("fgets()"), longest)
     if call.decide(length == 0):
+        set_errno(call, error_of(call, "fgets"))
         return 0
     receive_text(call, "fgets", call.argument(0), longest, length)
     return call.argument(0)
@@ -113,8 +130,14 @@ def _new_text(call: Call, size: Value, alignment: int) -> Word:
 def _getline(call: Call) -> Value:
     length = smaller(call.input("getline()"), _USUAL_LINE - 1)
     if call.decide(length == 0):
+        set_errno(call, error_of(call, "getline"))
         return -1
     more = smaller(call.outcome("further length of the line"), _LONGEST_LINE - _USUAL_LINE)
+    given, room = (call.load(call.argument(index), call.word_size) for index in (0, 1))
+    if call.may("the line fits") and call.decide((given != 0) & (length + more < room)):
+        call.overwrite("getline", given, length + more)
+        call.store(given + length + more, 1, 0)
+        return length + more
     line = _new_text(call, more + _USUAL_LINE, ABI_ALIGNMENT)
     call.store(line + length + more, 1, 0)
     call.store(call.argument(0), call.word_size, line)
@@ -124,6 +147,7 @@ def _getline(call: Call) -> Value:
 
 def _getchar(call: Call) -> Word:
     outcome = call.input("getchar()", 2)
+    set_errno(call, (outcome < 256).select(0, error_of(call, "getc")))
     return (outcome < 256).select(outcome, -1)
 
 
@@ -163,11 +187,14 @@ SUMMARIES: dict[str, Summary] = {
     "fread": _fread,
     "fgets": _fgets,
     **dict.fromkeys(("getchar", "getc", "fgetc"), _getchar),
-    **{name: partial(_read, name=name) for name in ("read", "pread", "pread64", "recv")},
-    **{f"__{name}_chk": checked(partial(_read, name=name), 2, 3) for name in ("read", "recv")},
+    **{name: partial(_read, name=name) for name in ("read", "pread", "pread64")},
+    "recv": partial(_read, name="recv", flags=3),
+    "__read_chk": checked(partial(_read, name="read"), 2, 3),
+    "__recv_chk": checked(partial(_read, name="recv", flags=4), 2, 3),
     "recvfrom": _recvfrom,
     "__recvfrom_chk": checked(partial(_recvfrom, sender=5), 2, 3),
-    **{f"__{name}_chk": checked(partial(_read, name=name), 2, 4) for name in ("pread", "pread64")},
+    "__pread_chk": checked(partial(_read, name="pread"), 2, 4),
+    "__pread64_chk": _pread64_chk,
     "__fread_chk": partial(_fread, skipped=1),
     "__fgets_chk": partial(_fgets, size_index=2),
     **dict.fromkeys(("getline", "getdelim"), _getline),

@@ -14,6 +14,7 @@ from specsym.core.stops import Cause, Stop
 from specsym.summaries import reading, unwinding
 from specsym.summaries.call import Call, Summary, host_of, preserves_registers
 from specsym.summaries.failure import KernelCall, error_of, set_errno, some_error, unless_failed
+from specsym.summaries.host import Guard
 from specsym.summaries.models.notation import NUMBERS, Kind, Model, Parameter, Result, Trait
 from specsym.summaries.models.variadic import parameters_of
 from specsym.summaries.strings import known_string, smaller
@@ -89,6 +90,8 @@ class _ModelledCall:
             return self._result()
         for argument in self._arguments:
             self._read(argument)
+        if model.state and isinstance(self._host, Guard):
+            self._guard_state(self._host)
         if Trait.DIVIDES in model.traits:
             words = [each.value for each in self._arguments]
             call.variable_time(Arithmetic.DIVIDE, words[: len(words) // 2], words[len(words) // 2 :])
@@ -107,6 +110,19 @@ class _ModelledCall:
             if argument.parameter.kind is Kind.FN:
                 self._call_back(argument)
         return self._result()
+
+    def _guard_state(self, guard: Guard) -> None:
+        if self._model.result is Result.NEVER:
+            guard.refuse_thread_exit(self._name)
+        guard.refuse_retained_secret(self._name)
+        host, word = self._host, self._call.word_size
+        for parameter, (value, *_) in self._arguments:
+            if parameter.kind is Kind.KEPT:
+                guard.retain(raw(value, host.arch.bits))
+            elif parameter.kind is Kind.VIEW and parameter.size and value.constant != 0:
+                # It keeps a copy of the structure, which may be packed.
+                for offset in range(0, self._sizes[parameter.size[0]] - word + 1, 4):
+                    guard.retain(host.peek(raw(value + offset, host.arch.bits), word))
 
     def _bind(self, parameters: Sequence[Parameter], source: Arguments) -> Iterator[_Argument]:
         call = self._call
@@ -247,6 +263,8 @@ class _ModelledCall:
             call.halt()
         if model.result is Result.THROWS:
             call.throw()
+        if model.result is Result.KEPT and (kept := self._kept()):
+            return kept
         match model.result:
             case Result.VOID:
                 set_errno(call, error)
@@ -284,6 +302,13 @@ class _ModelledCall:
                     call, (result == 0).select(error_of(call, name), error) if model.nullable else error
                 )
                 return result
+
+    def _kept(self) -> int:
+        """A buffer that the library was given, or zero for any other value."""
+        host, name = self._host, f"{self._name} hands back"
+        if any(each.kind is Kind.FN for each in self._model.parameters):
+            return 0  # It hands back what its callback returns.
+        return host.choose_retained(name) if isinstance(host, Guard) else host.choose_among(name, [0])
 
     def _anything(self) -> Word:
         """In every register that may hold a result. It is secret if a number that it comes from is."""

@@ -9,6 +9,7 @@ from specsym.summaries.call import Call, Summary, compute
 from specsym.summaries.failure import or_fails, set_errno, some_error
 from specsym.summaries.modelled import run_model
 from specsym.summaries.models import table
+from specsym.summaries.positions import reveal_position
 from specsym.summaries.strings import known_string, smaller
 from specsym.summaries.variadic import Arguments, Direct, Listed
 from specsym.summaries.word import Value, Word
@@ -171,8 +172,9 @@ def _fwrite(call: Call) -> Word:
     return written
 
 
-def _write(call: Call) -> Word:
+def _write(call: Call, name: str) -> Word:
     call.end_speculation()
+    reveal_position(call, name)
     reading.send(call, call.argument(1), call.argument(2))
     return or_fails(call, "write", _short(call, "write", call.argument(2)))
 
@@ -228,7 +230,7 @@ def _printf_family() -> dict[str, Summary]:
 SUMMARIES: dict[str, Summary] = {
     **_printf_family(),
     **dict.fromkeys(("putchar", "putc", "fputc"), _putchar),
-    **dict.fromkeys(("write", "pwrite", "pwrite64", "send", "sendto"), _write),
+    **{name: partial(_write, name=name) for name in ("write", "pwrite", "pwrite64", "send", "sendto")},
     "__overflow": partial(_putchar, index=1),
     "fputs": _fputs,
     "fwrite": _fwrite,

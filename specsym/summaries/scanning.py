@@ -6,6 +6,7 @@ from typing import Final
 
 from specsym.summaries import formats, reading
 from specsym.summaries.call import Call, Summary
+from specsym.summaries.failure import error_of, set_errno
 from specsym.summaries.inputs import receive, receive_text
 from specsym.summaries.modelled import run_model
 from specsym.summaries.models import table
@@ -56,6 +57,7 @@ def _scanf(call: Call, name: str, index: int) -> Value | None:
         kept = stops & ((matched <= position) | (matched == -1))
         size = number.bits // 8
         call.store(destination, size, kept.select(call.load(destination, size), number))
+    set_errno(call, error_of(call, name))  # a number that is out of range still matches
     return matched
 
 

@@ -17,7 +17,7 @@ from specsym.summaries.library import summary_of
 class Machine:
     def __init__(self, name="x86_64", supplied=()):
         self.arch = by_name(name)
-        image = SimpleNamespace(arch=self.arch, segments=(), embeds_libc=False)
+        image = SimpleNamespace(arch=self.arch, segments=(), embeds_libc=False, references=lambda name: False)
         run = Run((), supplied=tuple(Supplied(*item) for item in enumerate(supplied)))
         self.memory, self.events = Memory(image, run), []
         bus = Bus(self.memory, run, self.events, 0)

@@ -7,7 +7,9 @@ _NAMES = re.compile(
     r"|__assert|__assert_fail|__assert_perror_fail|__stack_chk_fail(_local)?|__chk_fail|__fortify_fail"
     r"|__libc_start_main|__libc_fatal|__pthread_unwind_next|_Unwind_Resume"
     r"|__cxa_(throw|rethrow|bad_cast|bad_typeid|call_unexpected|call_terminate|throw_bad_array_new_length)"
-    r"|__cxa_(pure|deleted)_virtual|__ubsan_handle_\w+_abort|(__)?fortify_panic"
+    r"|__cxa_(pure|deleted)_virtual|(__)?fortify_panic"
+    # These two make the check themselves, and return if it passes.
+    r"|__ubsan_handle_(?!dynamic_type_cache_miss|function_type_mismatch_v1)\w+_abort"
     r"|g_assertion_message_expr|OPENSSL_die|sodium_misuse"
     r"|_ZSt9terminatev|_ZSt\d+__throw_\w+|_ZSt21__glibcxx_assert_fail\w+|_ZSt17rethrow_exception\w+"
     # Rust's panics, in either mangling.

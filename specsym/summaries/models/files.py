@@ -219,9 +219,9 @@ MODELS = """
     pselect
 (long) -> value
     __fdelt_chk __fdelt_warn
-(int, int, int, view[epoll_event]) -> status kernel
+(int, int, int, view[epoll_event]) -> status kernel state(epoll)
     epoll_ctl
-(int, record[epoll_event*n], int n, int) -> count(n) kernel
+(int, record[epoll_event*n], int n, int) -> count(n) kernel state(epoll)
     epoll_wait epoll_pwait
 (int, input[8]) -> status kernel
     eventfd_read

@@ -2,7 +2,7 @@
 
 MODELS = """
 (_) -> never
-    exit _exit _Exit quick_exit thrd_exit sys_exit_group
+    exit _exit _Exit quick_exit sys_exit_group
 () -> never
     abort __pthread_unwind_next
 (fn()) -> zero at_exit
@@ -253,6 +253,8 @@ MODELS = """
     thrd_create
 (kept) -> never state(thread)
     pthread_exit
+(int) -> never state(thread)
+    thrd_exit
 (handle, made) -> error state(thread)
     pthread_join
 (inout[4], fn()) -> zero

@@ -24,8 +24,12 @@ MODELS = (
     __libc_start_main
 (handle) -> public
     setjmp _setjmp sigsetjmp __sigsetjmp
+(handle, handle, handle) -> void
+    __ubsan_handle_{dynamic_type_cache_miss,function_type_mismatch_v1}_abort
+() -> shared state(errno)
+    __errno_location
 () -> new
-    __errno_location __tls_get_addr ___tls_get_addr
+    __tls_get_addr ___tls_get_addr
 () -> void
     __cxa_finalize __gmon_start__ _ITM_{de,}registerTMCloneTable
 () -> void thunk
