@@ -1,6 +1,6 @@
 """The functions that are checked when none is named."""
 
-from specsym.binary.entries import indirect_entries
+from specsym.binary.entries import constructor_entries, indirect_entries
 from specsym.binary.image import Image, Symbol
 from specsym.summaries import HARNESS_CALLS, is_harness
 
@@ -11,4 +11,5 @@ def default_functions(image: Image) -> list[Symbol]:
     named = [symbol for symbol in image.global_functions() if symbol.name not in HARNESS_CALLS]
     if image.main and all(symbol.address != image.main.address for symbol in named):
         named.append(image.main)
-    return named + indirect_entries(image)
+    found = named + indirect_entries(image)
+    return found + [symbol for symbol in constructor_entries(image) if not image.main and symbol not in found]

@@ -36,6 +36,15 @@ def indirect_entries(image: Image) -> list[Symbol]:
     return [_symbol(image, address) for address in starts]
 
 
+def constructor_entries(image: Image) -> list[Symbol]:
+    """The target's own. Those of the compiler's start-up files have no size, and mostly no unwind table."""
+    own = [at for at in image.constructors() if at < image.own_modules[-1].end]
+    found = (_symbol(image, at) for at in own if image.function_at(at) or Code.of(image).is_delimited(at))
+    return [
+        each for each in found if each.name != "_init" and (each.size or not image.function_at(each.address))
+    ]
+
+
 def _address_taken(image: Image, code: Code, data: Data) -> set[int]:
     stubs = {stub for module in image.own_modules for stub in module.stubs.values()}
     taken = {value for _, value in data.pointers} | {each.target for each in code.references}

@@ -1,5 +1,6 @@
 """Gives each undeclared pointer an object of its own, so that a witness can be replayed."""
 
+from functools import reduce
 from typing import Final
 
 from specsym.arch.base import Layout
@@ -35,8 +36,18 @@ def kept_apart(values: Values, layout: Layout, address: Term) -> list[Value]:
                 apart = values.below(
                     values.offset(pointer, -layout.foreign_start), _OBJECTS * layout.heap_slot
                 )
-                conditions.append(values.either(apart, values.equal(pointer, 0)))
+                allowed = [values.equal(pointer, each) for each in (0, *_compared_with(pointer, term))]
+                conditions.append(reduce(values.either, allowed, apart))
     return conditions
+
+
+def _compared_with(pointer: Term, choice: Term) -> list[Value]:
+    """The program's own addresses for which the choice tests the pointer. It expects them to occur."""
+    tests = (
+        term for term in walk(choice.operands[:1], lambda term: term.shape.bits == 1) if term.made_by("eq")
+    )
+    others = (other for test in tests if pointer in test.operands for other in test.operands)
+    return [other for other in others if isinstance(other, Shape) and other.anchors]
 
 
 def _home(layout: Layout, number: int) -> int:

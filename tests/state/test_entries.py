@@ -8,6 +8,7 @@ import pytest
 import specsym
 from specsym.binary.entries import indirect_entries
 from specsym.binary.loading import load
+from tests.binary.building import gcc
 from tests.state.test_globals import HERE, SHARED, build
 from tests.support import require_program
 
@@ -43,3 +44,21 @@ def test_main_is_found_in_a_stripped_program(tmp_path, compiler, linking):
 def _symbols(path):
     listing = subprocess.check_output([require_program("nm", "binutils"), "--defined-only", path], text=True)
     return {name: int(address, 16) for address, _, name in map(str.split, listing.splitlines())}
+
+
+def test_a_constructor_of_a_library_is_an_entry(tmp_path):
+    source = """
+        #include <stdlib.h>
+        unsigned char table[16] = {1}, probe[256 * 64] = {1};
+        volatile unsigned char sink;
+        int version(void) { return 1; }
+        __attribute__((constructor)) static void choose_level(void) {
+            const char *text = getenv("LEVEL");
+            if (text && (unsigned char)text[0] < 16) sink = probe[table[(unsigned char)text[0]] * 64];
+        }
+    """
+    report = specsym.check(gcc(tmp_path, source, "-O2", "-fPIC", "-shared"))
+    assert {each.name: each.verdict for each in report.functions} == {
+        "version": "secure",
+        "choose_level": "leak",
+    }

@@ -298,6 +298,12 @@ void select_own_key(void) { selected = key; }
 //: leak seq secret=key variant=seq setup=select_own_key()
 void looks_up_the_selected_key(void) { TRANSMIT(selected[0]); }
 
+static const uint8_t *cursor;
+void move_cursor(const uint8_t *to) { cursor = to; }
+
+//: leak seq secret=key variant=seq
+void wraps_round_to_the_key(void) { TRANSMIT(*(cursor == key + sizeof key ? key : cursor)); }
+
 /* With nothing secret, there is nothing to prove. */
 
 //: unknown no-secret variant=seq
