@@ -7,7 +7,8 @@ from typing import Final
 
 from specsym.core.stops import Stop
 from specsym.machine.bystander import Bystander
-from specsym.machine.memory import fixed_reach
+from specsym.machine.memory import Reach, fixed_reach
+from specsym.machine.shapes import LOST
 from specsym.machine.stage import Subject
 from specsym.machine.state import State
 from specsym.machine.stepper import Stepper
@@ -74,13 +75,20 @@ def secrets_left(subject: Subject, spans: Sequence[range], last_instruction: int
 
 
 def _stores_secret(state: State, span: range) -> bool:
-    """Much quicker than reading the span, and most often false."""
-    memory, reach = state.memory, fixed_reach(span.start, len(span))
+    """Quicker than reading the span. A store by a free index counts only for the object that it means."""
+    memory, reach, image = state.memory, fixed_reach(span.start, len(span)), state.memory.initial.image
+
+    def meets(other: Reach, anchors: frozenset[int]) -> bool:
+        objects = {None if anchor == LOST else image.object_at(anchor) for anchor in anchors} or {None}
+        return other.meets(reach) and not objects.isdisjoint((None, image.object_at(span.start)))
+
     stored = [value for _, (_, value) in memory.fixed.overlapping(reach.low, reach.high)]
-    return any(
-        not isinstance(each, int) and each.shape.secret
-        for each in (*stored, *memory.stored_at_varying(reach))
-    )
+    stored += [smear.value for key, smear in memory.smears.items() if meets(smear.reach, key[0])]
+    for base, group in memory.groups.items():
+        stored += (
+            [cell[1] for _, cell in group.cells.items()] if meets(group.reach, base.shape.anchors) else []
+        )
+    return any(not isinstance(each, int) and each.shape.secret for each in stored)
 
 
 def _written(state: State) -> dict[int, int | None]:

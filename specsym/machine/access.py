@@ -311,8 +311,8 @@ class Accesses:
         if overrun.doubt and self._overruns.inside(self.state, overrun, 0, 1) == 0:
             straddles = False
         by_byte = [excused] * size
-        if excused == 0 and size > 1 and not where.fixed and not overrun.doubt:
-            # The program may read some of these bytes by a narrower access.
+        if values.exact and excused != 1 and size > 1 and not where.fixed and not overrun.doubt:
+            # The program may read some of these bytes and not others.
             parts = (Stray(values.offset(address, at), where, 1) for at in range(size))
             by_byte = [self.stage.excused(self.state, part) for part in parts]
         if size == 1 or excused == 1 or not (straddles or by_byte != [excused] * size):

@@ -329,10 +329,9 @@ class Writer:
         return [*asm.compute("mov", "n", self.pick((1, 2))), f"{top}:", *body, *again]
 
     def reindex(self):
-        index = self.pick("ij")
-        return self.asm.compute("mov", index, self.source()) + self.asm.compute(
-            "and", index, self.pick((3, 7))
-        )
+        """A constant index must be in bounds where strays are secret: no caller could vouch for it."""
+        index, mask = self.pick("ij"), 1 if self.strays else self.pick((3, 7))
+        return self.asm.compute("mov", index, self.source()) + self.asm.compute("and", index, mask)
 
     def alias(self):
         """A store by index, which overruns `cells` into `slot`, and a load that may see it."""

@@ -52,6 +52,12 @@ void table_read_either_way(size_t i, int verbose) {
 }
 
 //: secure
+void low_byte_read_before(const volatile uint8_t *data, size_t i, int again) {
+    flagged = data[i];
+    if (again) TRANSMIT(*(const volatile uint16_t *)(data + i));
+}
+
+//: secure
 void read_before(const volatile uint8_t *data, size_t i, int again) {
     flagged = data[i];
     if (again) TRANSMIT(data[i]);
