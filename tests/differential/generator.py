@@ -186,8 +186,8 @@ class Writer:
         statements = self.chance.choices(list(weights), list(weights.values()), k=length)
         return [line for statement in statements for line in statement()]
 
-    def read(self, index="i"):
-        size = self.pick((1, 1, 1, 2) if self.strays else (1, 1, 1, 2, 4))
+    def read(self, index="i", size=None):
+        size = size or self.pick((1, 1, 1, 2) if self.strays else (1, 1, 1, 2, 4))
         target = self.target()
         mask = int.from_bytes(bytes([self.visible] * size), "little")
         return self.asm.load(target, "table", 0, index, size) + self.asm.compute("and", target, mask)
@@ -323,7 +323,11 @@ class Writer:
         asm, top = self.asm, next(self.labels)
         self.in_loop = True
         body = asm.compute("mov", "t", "n") + asm.compute("and", "t", 7)
-        body += self.read("t") + self.transmit() if self.happens(0.5) else self.block(1, depth=0)
+        body += (
+            self.read("t", 1 if self.strays else None) + self.transmit()
+            if self.happens(0.5)
+            else self.block(1, depth=0)
+        )
         self.in_loop = False
         again = asm.compute("add", "n", 1) + asm.compare("n", self.pick((3, BOUND))) + asm.branch("b", top)
         return [*asm.compute("mov", "n", self.pick((1, 2))), f"{top}:", *body, *again]

@@ -153,6 +153,8 @@ class Oracle:
         self.strays = {}
         """What a transient read finds at each address past its object."""
         self.strays_read = set()
+        self.past = {}
+        """What the file holds there, which an architectural read finds."""
 
     def _map(self, segments):
         start = min(segment["p_vaddr"] for segment in segments) // PAGE * PAGE
@@ -195,6 +197,7 @@ class Oracle:
         end = self.symbols[table] + self.sizes[table]
         for arguments in inputs:
             self.strays = {}
+            self.cpu.mem_write(end, self.past.setdefault(end, bytes(self.cpu.mem_read(end, LONGEST_OVERRUN))))
             self.observe(function, arguments)
             past = sorted(set(range(end, end + LONGEST_OVERRUN)) - self.bytes_read_architecturally)
             self.strays, self.strays_read, tried = dict.fromkeys(past, values[0]), set(), None

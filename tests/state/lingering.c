@@ -21,3 +21,9 @@ void move_cursor(unsigned n) { cursor = ring + (n & 15); }
 int leak_through_a_cursor(unsigned char secret) { *cursor = secret; return probe[ring[3]]; }
 
 int secure_counter(unsigned char secret) { return probe[calls++ & 255] + secret; }
+
+// Its callers vouch for the index, so the key goes nowhere but into the ring.
+static volatile unsigned level;
+void set_level(unsigned new_level) { level = new_level; }
+void log_key(unsigned long index) { if (level) ring[index] = key[0]; }
+int secure_beside_a_free_index(unsigned char secret) { return probe[level & 255] + secret; }
