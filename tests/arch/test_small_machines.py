@@ -78,6 +78,13 @@ def test_conditional_execution(tmp_path, machine):
     assert verdicts(path, "*_check") == {"predicated_check": "secure", "returning_check": "leak"}
 
 
+@pytest.mark.parametrize("machine", ["arm", "thumb"])
+def test_a_secret_thumb_bit_in_the_last_return_is_replayed(tmp_path, machine):
+    path = build(tmp_path, "predicated.S", machine, "-c")
+    found = verdicts(path, "returns_in_either_mode", args="public,secret")
+    assert found == {"returns_in_either_mode": "leak"}
+
+
 @pytest.mark.parametrize(
     ("options", "long", "short"),
     [

@@ -116,7 +116,13 @@ class Emulator:
         address = int(self._uc.reg_read(self._arch.unicorn_program_counter))
         if address != self._arch.layout.return_address:
             raise Rejected(f"stopped by itself at {address:#x}")
+        address |= self._mode()
         return address, self._admit(address)
+
+    def _mode(self) -> int:
+        """The bit of an instruction's address that Unicorn keeps apart from its program counter."""
+        mode = self._arch.unicorn_mode_bit
+        return self._arch.mode_bit if mode and self._uc.reg_read(mode[0]) & mode[1] else 0
 
     def _vector(self, register: int) -> int:
         return self._vectors[register] if register in self._vectors else int(self._uc.reg_read(register))
@@ -137,8 +143,7 @@ class Emulator:
         return following
 
     def _on_instruction(self, uc: Any, address: int, size: int, _: None) -> None:
-        if mode := self._arch.unicorn_mode_bit:
-            address |= bool(uc.reg_read(mode[0]) & mode[1])
+        address |= self._mode()
         if address in self._inside:
             return
         if self._operands:

@@ -56,6 +56,16 @@ FUNCTION(returning_check)
     add sp, #8
     pop {r4, pc}
 
+/* Only a mispredicted path returns in the instruction set that the secret r1 picks. */
+FUNCTION(returns_in_either_mode)
+    cmp r0, r0
+    beq 1f
+    and r1, r1, #1
+    eor r1, r1, lr
+    push {r1}
+    pop {pc}
+1:  bx lr
+
 FUNCTION(long_product)
     umull r0, r1, r0, r1
     bx lr
