@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
+from specsym.model.errors import FormatError
 from specsym.model.findings import (
     AcceptedUnknown,
     BaselineEntry,
@@ -38,6 +39,12 @@ class Baseline(msgspec.Struct, frozen=True):
 
 def read_baseline(path: Path) -> Baseline:
     stored = read_versioned(path, Baseline, "baseline", BASELINE_FORMAT)
+    for unknown in stored.unknowns:
+        if not unknown.reason.strip():
+            raise FormatError(
+                f"{path} accepts that {unknown.function} is unknown ({unknown.cause}), but gives no reason; "
+                'write one as its "reason", or delete the entry'
+            )
     # A merge can repeat an entry, and a repeat must not cover a second finding.
     entries = {(entry.target, entry.id.casefold()): entry for entry in stored.entries}
     return Baseline(BASELINE_FORMAT, tuple(entries.values()), stored.unknowns)
@@ -59,7 +66,7 @@ def write_baseline(report: Report, path: Path, previous: Baseline | None = None)
         entries.append(replace(entry, id=_free_id(entry, entries)))
     entries.sort(key=lambda entry: (entry.target, entry.function, family(entry.id), len(entry.id), entry.id))
     unknowns = {
-        _unknown(function, cause, report.accepted_causes(function).get(cause, ""))
+        _unknown(function, cause, report.accepted_causes(function).get(cause) or _stopgap(function, cause))
         for function in report.functions
         for cause in _acceptable_causes(function)
     }.union(report.baseline.unchecked_unknowns)
@@ -156,6 +163,12 @@ def _accepted_left_overs(report: Report) -> list[BaselineEntry]:
 
 def _acceptable_causes(function: FunctionReport) -> set[Cause]:
     return {reason.cause for reason in function.reasons} - {Cause.INTERRUPTED}
+
+
+def _stopgap(function: FunctionReport, cause: Cause) -> str:
+    """Until a maintainer says why an unknown is acceptable, every report says that nobody has."""
+    message = next(reason.message for reason in function.reasons if reason.cause is cause)
+    return f"not reviewed: {message}"
 
 
 def _unknown(function: FunctionReport, cause: Cause, reason: str) -> AcceptedUnknown:

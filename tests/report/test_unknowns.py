@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from specsym.model.errors import FormatError
 from specsym.model.findings import Reason
 from specsym.model.stops import Cause
 from specsym.report.baseline import compare, read_baseline, write_baseline
@@ -45,6 +46,21 @@ def test_only_that_function_and_cause_pass(functions, status):
 @pytest.mark.parametrize("form", ["text", "markdown", "html", "sarif"])
 def test_the_reason_is_shown(form):
     assert "checked nightly" in render(compare(report(slow()), read_baseline(SLOW_IS_ACCEPTED)), form)
+
+
+@pytest.mark.parametrize("blank", ["", " "])
+def test_an_unknown_needs_a_reason(tmp_path, blank):
+    text = SLOW_IS_ACCEPTED.read_text().replace("checked nightly, with more time", blank)
+    (tmp_path / "b").write_text(text)
+    with pytest.raises(FormatError, match=r"slow is unknown \(timeout\), but gives no reason"):
+        read_baseline(tmp_path / "b")
+
+
+def test_a_written_unknown_passes_and_shows_that_nobody_has_reviewed_it(tmp_path):
+    write_baseline(report(slow()), tmp_path / "b")
+    compared = compare(report(slow()), read_baseline(tmp_path / "b"))
+    assert Gate().status(compared) == 0
+    assert f"in the baseline: not reviewed: {TIMED_OUT.message}" in render(compared)
 
 
 def test_an_interruption_is_never_accepted(tmp_path):
