@@ -2,6 +2,11 @@
 #include <stdlib.h>
 
 #define ALONE __attribute__((noipa))
+#ifdef __aarch64__
+#define BARRIER() __asm__ volatile("dsb sy; isb" ::: "memory")
+#else
+#define BARRIER() __asm__ volatile("lfence" ::: "memory")
+#endif
 
 size_t count = 16;
 int trusted;
@@ -36,6 +41,31 @@ ALONE int sixteen_or_fewer(const unsigned char *bytes, size_t index, int has_six
 
     if (has_sixteen)
         sum = *(volatile unsigned char *)&lines[bytes[12] * 64];
+    if (index < count)
+        sum += lines[table[index] * 64];
+    return sum;
+}
+
+/* The first read needs a long header, and the second a length in the middle of a range. The last always leaks. */
+ALONE int by_lengths(const unsigned char *header, size_t header_length, const unsigned char *bytes,
+                     size_t length, size_t index, int is_set)
+{
+    int sum = 0;
+
+    if (header_length > 20) {
+        BARRIER();
+        if (is_set)
+            sum += *(volatile unsigned char *)&lines[header[30] * 64];
+        BARRIER();
+    }
+    BARRIER();
+    if (length == 5) {
+        BARRIER();
+        if (is_set)
+            sum += *(volatile unsigned char *)&lines[bytes[4] * 64];
+        BARRIER();
+    }
+    BARRIER();
     if (index < count)
         sum += lines[table[index] * 64];
     return sum;

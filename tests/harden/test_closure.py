@@ -34,6 +34,22 @@ def test_a_smaller_buffer_opens_nothing(program):
     assert verdicts(f"check out {smaller}") == [("sixteen_or_fewer", "secure")]
 
 
+@pytest.mark.parametrize(
+    ("hardened", "other"),
+    [
+        ("public[13],13,public[n],4..6@n,public,0", "public[21],21,public[4],4,public,0"),
+        ("public[31],0..1,public[n],4..6@n,public,0..1", "public[1],0,public[1],5,public,0"),
+    ],
+    ids=["a fixed length beside a range", "the middle of a range"],
+)
+def test_other_lengths_open_nothing(tmp_path, monkeypatch, hardened, other):
+    monkeypatch.chdir(tmp_path)
+    gcc("program", "-O1", "-g", HERE / "guarded.c")
+    assert len(report_of(f"check program -f by_lengths --args {other}", 1)["functions"][0]["findings"]) == 2
+    assert fates(f"-f by_lengths --args {hardened}") == {"closed"}
+    assert verdicts(f"check out -f by_lengths --args {other}") == [("by_lengths", "secure")]
+
+
 def test_a_store_that_may_reach_the_return_address_is_fenced(program):
     assert verdicts("check program -f into_frame") != [("into_frame", "secure")]
     assert report_of("harden program -o out -f into_frame -j0", 0)["fences"]

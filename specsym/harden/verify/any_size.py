@@ -4,23 +4,25 @@ A check is relative to the sizes that were declared or that DWARF gives. A harde
 declaration, so a function counts as closed only if no size at all lets it leak.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from specsym.checker.request import Request
+from specsym.harden.verify.declarations import Declared, changed_arguments, changed_calls, constants_in
 from specsym.jobs.function import FunctionJob
 from specsym.machine.blocks import Site
 from specsym.machine.execution.access import Accesses
 from specsym.machine.execution.semantics import Semantics
 from specsym.machine.stages.interface import FunctionUnderTest, Stage
 from specsym.machine.values.terms import Term, Value, base_and_offset
-from specsym.model.arguments import Argument, Buffer, Constant, Field, Placed, Structure
+from specsym.model.arguments import Buffer, Case, Constant, Scalar
 from specsym.model.settings import Granularity, Secrets, Variant
 
 
-def requests_at_any_size(job: FunctionJob) -> list[Request]:
-    """A constant may be a length, which goes with a size, so then the attacker also chooses the arguments.
+def calls_at_any_size(job: FunctionJob) -> list[tuple[Request, tuple[Case, ...]]]:
+    """A constant may be a length, which goes with a size, so then the attacker chooses it.
 
-    A range says which lengths there are, and its ends stand for it.
+    A range says which lengths there are, and each is tried. With no range, all the arguments are free.
     """
     # Whole addresses stand for lines at every alignment.
     model = replace(
@@ -30,20 +32,32 @@ def requests_at_any_size(job: FunctionJob) -> list[Request]:
         granularity=Granularity.ADDRESS,
         observe_at=(),
     )
-    declared = job.requests()
-    ends = [declared[0], declared[-1]]
-    if not job.cases and any(map(_has_constant, job.request.arguments)):
-        ends.append(replace(job.request, arguments=()))
-    return [replace(each, model=model, accesses=AnySizeAccesses) for each in dict.fromkeys(ends)]
+    request = replace(job.request, model=model, accesses=AnySizeAccesses)
+    if not job.cases:
+        freed = [replace(request, arguments=())] if constants_in(request.arguments) else []
+        return [(each, ()) for each in (request, *freed)]
+    columns = zip(*(constants_in(case.arguments) for case in job.cases), strict=True)
+    fixed = [len(set(column)) == 1 for column in columns]
+    if not any(fixed):
+        return [(request, job.cases)]
+    largest = job.image.get().arch.layout.heap_slot // 2
+    return [(request, tuple(_with_free_lengths(case, fixed, largest) for case in job.cases))]
 
 
-def _has_constant(part: Argument | Field) -> bool:
-    match part:
-        case Buffer() | Structure():
-            return any(map(_has_constant, part.fields))
-        case Field() | Placed():
-            return _has_constant(part.content)
-    return isinstance(part, Constant)
+def _with_free_lengths(case: Case, fixed: Sequence[bool], largest: int) -> Case:
+    """`fixed` says of each constant whether it is no range. The buffers grow to hold any length."""
+    is_fixed = iter(fixed)
+
+    def grown(part: Declared) -> Declared:
+        # A multiple of its size, so that an array of structures stays one.
+        return replace(part, size=largest - largest % (part.size or 1)) if isinstance(part, Buffer) else part
+
+    def freed(part: Declared) -> Declared:
+        return Scalar(False, part.name) if isinstance(part, Constant) and next(is_fixed) else grown(part)
+
+    return replace(
+        case, arguments=changed_arguments(case.arguments, freed), setup=changed_calls(case.setup, grown)
+    )
 
 
 class AnySizeAccesses(Accesses):

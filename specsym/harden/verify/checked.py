@@ -50,7 +50,9 @@ class CheckAnalyser:
         saved = self.reported if build is build.target else None
         reports = list(saved or self._run(build, [moved(job, build) for job in self.jobs]))
         checks = [_Checked(index, job, reports[index]) for index, job in enumerate(self.jobs)]
-        checks += self._out_of_bounds(build, checks, reports)
+        for again in self._out_of_bounds(build, checks):
+            reports[again.position] = _joined(reports[again.position], again.report)
+            checks.append(again)
 
         doubtful = [
             each
@@ -74,29 +76,20 @@ class CheckAnalyser:
         probe = partial(ScreenProbe, build.target, screens, self.execution, self.progress)
         return Analysis(tuple(reports), open_paths, undecided, saved is None, proven, probe)
 
-    def _out_of_bounds(
-        self, build: Build, checks: Sequence[_Checked], reports: list[FunctionReport]
-    ) -> list[_Checked]:
-        """More checks, of the functions that leak without speculation. Their findings join the reports."""
+    def _out_of_bounds(self, build: Build, checks: Sequence[_Checked]) -> list[_Checked]:
+        """More checks, of the functions that leak without speculation. Each has only its new reasons."""
         hiding = [
-            (each.position, only_out_of_bounds(each.job))
+            (each, only_out_of_bounds(each.job))
             for each in checks
             if _leaks(each.report, Variant.SEQ)
             and ((secrets := each.job.request.model.secrets).out_of_bounds or secrets.all_memory)
         ]
         found = self._run(build, [moved(job, build) for _, job in hiding])
         more = []
-        for (index, job), again in zip(hiding, found, strict=True):
-            first = reports[index]
-            known = {(f.variant, f.transmit) for f in first.findings if f.status is Status.OBSERVABLE}
-            findings = tuple(f for f in again.findings if (f.variant, f.transmit) not in known)
-            reasons = tuple(
-                r for r in again.reasons if r not in first.reasons and r.cause is not Cause.NO_SECRET
-            )
-            reports[index] = replace(
-                first, findings=first.findings + findings, reasons=first.reasons + reasons
-            )
-            more.append(_Checked(index, job, replace(again, reasons=reasons)))
+        for (first, job), again in zip(hiding, found, strict=True):
+            known = first.report.reasons
+            reasons = tuple(r for r in again.reasons if r not in known and r.cause is not Cause.NO_SECRET)
+            more.append(_Checked(first.position, job, replace(again, reasons=reasons)))
         return more
 
     def _at_any_size(
@@ -125,6 +118,12 @@ class CheckAnalyser:
 
     def _run[R](self, build: Build, jobs: Sequence[Job[R]]) -> list[R]:
         return run_on(build, jobs, self.execution, self.progress)
+
+
+def _joined(first: FunctionReport, again: FunctionReport) -> FunctionReport:
+    known = {(f.variant, f.transmit) for f in first.findings if f.status is Status.OBSERVABLE}
+    findings = tuple(f for f in again.findings if (f.variant, f.transmit) not in known)
+    return replace(first, findings=first.findings + findings, reasons=first.reasons + again.reasons)
 
 
 def _in_target(build: Build, paths: Iterable[TransientPath]) -> set[TransientPath]:

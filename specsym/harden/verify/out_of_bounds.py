@@ -6,43 +6,24 @@ transmit any other memory, which is worth closing, and which the report's one fi
 
 from dataclasses import replace
 
+from specsym.checker.request import Request
+from specsym.harden.verify.declarations import Declared, changed_arguments, changed_calls
 from specsym.jobs.function import FunctionJob
-from specsym.model.arguments import Argument, Buffer, Field, Placed, Scalar, SetupCall, Structure
+from specsym.model.arguments import Case, Constant
 from specsym.model.settings import Secrets, Variant
 
 
 def only_out_of_bounds(job: FunctionJob) -> FunctionJob:
-    request, model = job.request, job.request.model
+    model = job.request.model
     variants = tuple(variant for variant in model.variants if variant is not Variant.SEQ)
-    return replace(
-        job,
-        request=replace(
-            request,
-            model=replace(model, variants=variants, secrets=Secrets()),
-            arguments=_public_arguments(request.arguments),
-            setup=_public_calls(request.setup),
-        ),
-        cases=tuple(
-            replace(case, arguments=_public_arguments(case.arguments), setup=_public_calls(case.setup))
-            for case in job.cases
-        ),
-    )
+    request = replace(_all_public(job.request), model=replace(model, variants=variants, secrets=Secrets()))
+    return replace(job, request=request, cases=tuple(map(_all_public, job.cases)))
 
 
-def _public_calls(calls: tuple[SetupCall, ...]) -> tuple[SetupCall, ...]:
-    return tuple(replace(call, arguments=_public_arguments(call.arguments)) for call in calls)
+def _all_public[T: Request | Case](call: T) -> T:
+    arguments, setup = changed_arguments(call.arguments, _public), changed_calls(call.setup, _public)
+    return replace(call, arguments=arguments, setup=setup)
 
 
-def _public_arguments(arguments: tuple[Argument, ...]) -> tuple[Argument, ...]:
-    return tuple(map(_public, arguments))
-
-
-def _public[T: Argument | Field](part: T) -> T:
-    match part:
-        case Scalar():
-            return replace(part, secret=False)
-        case Buffer() | Structure():
-            return replace(part, secret=False, fields=tuple(map(_public, part.fields)))
-        case Field() | Placed():
-            return replace(part, content=_public(part.content))
-    return part
+def _public(part: Declared) -> Declared:
+    return part if isinstance(part, Constant) else replace(part, secret=False)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from specsym.checker.all_cases import screen_cases
 from specsym.checker.screen.screening import ScreenedSuspect
 from specsym.harden.plan.placement import TransientPath
-from specsym.harden.verify.any_size import requests_at_any_size
+from specsym.harden.verify.any_size import calls_at_any_size
 from specsym.jobs.function import FunctionJob
 from specsym.jobs.images import ImageHandle
 from specsym.machine.stages.clock import Clock
@@ -58,9 +58,7 @@ class SuspectsJob(ScreeningJob):
 
     def run(self, progress: Callable[[int], None]) -> Suspects:
         check, clock = self.check, Clock(self.timeout, progress)
-        calls = [(check.request, check.cases)]
-        if self.at_any_size:
-            calls = [(request, ()) for request in requests_at_any_size(check)]
+        calls = calls_at_any_size(check) if self.at_any_size else [(check.request, check.cases)]
         reads: dict[TransientPath, int] = {}
         for request, cases in calls:
             found = screen_cases(self.image.get(), request, cases, check.summaries, clock)
