@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +29,9 @@ class Mutation(NamedTuple):
     wrong: str
     tests: str
     keyword: str = ""
+
+    def occurrences(self):
+        return (ROOT / "specsym" / self.file).read_text().count(self.right)
 
 
 MUTATIONS = (
@@ -159,36 +163,54 @@ MUTATIONS = (
 )
 
 
-def run_tests(copy, tests, keyword):
+def build(copy):
+    """The native core. The copy keeps the files' times, so only what differs from the original is built."""
+    command = [sys.executable, "-c", "import hatch_build; hatch_build.build()"]
+    subprocess.run(command, cwd=copy, env=os.environ | {"CFLAGS": "-O0"}, capture_output=True, check=True)
+
+
+def run_tests(copy, tests, keyword=""):
     """pytest's exit status, and the first test that failed."""
-    building = [sys.executable, "-c", "import hatch_build; hatch_build.build()"]
-    subprocess.run(building, cwd=copy, env=os.environ | {"CFLAGS": "-O0"}, capture_output=True, check=True)
-    command = [sys.executable, "-B", "-m", "pytest", "-xq", "--tb=no", "-rf", tests, "-k", keyword]
-    environment = os.environ | {"PYTHONPATH": str(copy), "COLUMNS": "400"}
+    command = [sys.executable, "-m", "pytest", "-xq", "--tb=no", "-rf", tests, "-k", keyword]
+    environment = os.environ | {"PYTHONPATH": str(copy), "COLUMNS": "1000"}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or each run compiles the whole package again
     done = subprocess.run(command, cwd=copy, env=environment, capture_output=True, text=True, check=False)
-    failed = re.search(r"^FAILED \S*::(\S+)", done.stdout, re.MULTILINE)
+    failed = re.search(r"^FAILED (\S*::\w+(\[.*?\])?)( - |$)", done.stdout, re.MULTILINE)
     return done.returncode, failed and failed[1]
 
 
-def attempt(copy, mutation, passing):
-    """An exit status, and the words for it. `passing` remembers the tests that pass unchanged."""
+@contextmanager
+def broken(copy, mutation):
+    """Afterwards puts back the source, and whatever was built from it."""
     path = copy / "specsym" / mutation.file
-    source = path.read_text()
-    if source.count(mutation.right) != 1:
-        return 2, f"not tried: its text is in {mutation.file} {source.count(mutation.right)} times"
-    selection = (mutation.tests, mutation.keyword)
-    if selection not in passing:
-        passing[selection] = run_tests(copy, *selection)[0] == 0
-    if not passing[selection]:
-        return 2, f"not tried: {mutation.tests} fails without it"
-    path.write_text(source.replace(mutation.right, mutation.wrong))
-    try:
-        status, test = run_tests(copy, *selection)
-    finally:
-        path.write_text(source)
-    if status == TESTS_FAILED and test:
-        return 0, f"caught by {test}"
-    return (1, "UNNOTICED") if status == 0 else (2, f"not tried: pytest ended with status {status}")
+    libraries = list(path.parent.glob(f"{path.stem}.*.so"))
+    translated = (copy / "build" / "specsym" / mutation.file).with_suffix(".c")
+    files = [path, *libraries, translated] if libraries else [path]
+    with tempfile.TemporaryDirectory() as folder:
+        kept = {file: shutil.copy2(file, folder) for file in files}
+        try:
+            path.write_text(path.read_text().replace(mutation.right, mutation.wrong))
+            if libraries:
+                build(copy)
+            yield
+        finally:
+            for file, original in kept.items():
+                shutil.copy2(original, file)
+
+
+def attempt(copy, mutation):
+    """An exit status, and the words for it. A test catches a break only if it passes without it."""
+    if (count := mutation.occurrences()) != 1:
+        return 2, f"not tried: its text is in {mutation.file} {count} times"
+    with broken(copy, mutation):
+        status, test = run_tests(copy, mutation.tests, mutation.keyword)
+    if status == 0:
+        return 1, "UNNOTICED"
+    if status != TESTS_FAILED or not test:
+        return 2, f"not tried: pytest ended with status {status}"
+    if run_tests(copy, test)[0] != 0:
+        return 2, f"not tried: {test} fails without it"
+    return 0, f"caught by {test}"
 
 
 def main():
@@ -196,15 +218,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=names, metavar="NAME", help=", ".join(names))
     chosen = parser.parse_args().only or names
-    worst, passing = 0, {}
+    worst = 0
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder)
         for part in COPIED:
             shutil.copytree(ROOT / part, copy / part, ignore=shutil.ignore_patterns("__pycache__"))
         for file in ("pyproject.toml", "hatch_build.py"):
             shutil.copy(ROOT / file, copy)
+        for translated in ROOT.glob("build/specsym/**/*.c"):
+            (copy / translated.relative_to(ROOT)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(translated, copy / translated.relative_to(ROOT))
+        build(copy)
         for mutation in (mutation for mutation in MUTATIONS if mutation.name in chosen):
-            status, words = attempt(copy, mutation, passing)
+            status, words = attempt(copy, mutation)
             print(f"{mutation.name:34}{words}", flush=True)
             worst = max(worst, status)
     return worst

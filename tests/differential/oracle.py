@@ -7,7 +7,7 @@ different trees of observations for one input.
 import itertools
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import capstone
 import unicorn
@@ -20,6 +20,8 @@ STACK = 0x7000_0000
 CALLER = 0x6000_0000
 LONGEST_OVERRUN = 8
 LONGEST_RUN = 10_000
+TRANSLATION_BYTES = 4 << 20
+ACCESSES_MEMORY = re.compile(r"\[|^(push|pop|leave|enter|ld|st)")
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Instruction:
     target: int | None
     timed: tuple[int, ...]
     """The registers whose values its duration shows."""
+    silent: bool
+    """It shows nothing: it makes no access, has no timed operand, and goes on to the next."""
 
 
 @dataclass(frozen=True)
@@ -135,14 +139,20 @@ class Oracle:
             elf = ELFFile(stream)
             self.machine = MACHINES[elf["e_machine"]]
             self.cpu = unicorn.Uc(*self.machine.emulator)
-            self.symbols = {s.name: s["st_value"] for s in elf.get_section_by_name(".symtab").iter_symbols()}
-            self.sizes = {s.name: s["st_size"] for s in elf.get_section_by_name(".symtab").iter_symbols()}
+            self.cpu.ctl_set_tcg_buffer_size(TRANSLATION_BYTES)
+            symbols = list(elf.get_section_by_name(".symtab").iter_symbols())
+            self.symbols = {symbol.name: symbol["st_value"] for symbol in symbols}
+            self.sizes = {symbol.name: symbol["st_size"] for symbol in symbols}
             self._map(list(elf.iter_segments("PT_LOAD")))
             text = elf.get_section_by_name(".text")
             self.code = self._decode(text.data(), text["sh_addr"])
         self.return_sites = [each.following for each in self.code.values() if each.kind.endswith("call")]
+        self.stretches = silent_stretches(self.code)
         self.cpu.hook_add(unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE, self._on_access)
         self.initial = self.cpu.context_save()
+        self.spare_contexts = []
+        self.trees = {}
+        """A number for each distinct tree of observations. Subtrees are shared, and so stand as numbers."""
         self.stores = []
         self.retired = 0
         self.accesses = []
@@ -175,7 +185,8 @@ class Oracle:
             kind = self.machine.kind_of(mnemonic, target is not None)
             operation, registers = self.machine.operands_of(mnemonic, operands.split(", "))
             timed = tuple(registers) if operation in self.rules.variable_time else ()
-            code[address] = Instruction(kind, address + size, target, timed)
+            silent = kind == "plain" and not timed and not ACCESSES_MEMORY.search(f"{mnemonic} {operands}")
+            code[address] = Instruction(kind, address + size, target, timed, silent)
         return code
 
     def leaks(self, function, inputs, secret, values):
@@ -198,8 +209,9 @@ class Oracle:
         for arguments in inputs:
             self.strays = {}
             self.cpu.mem_write(end, self.past.setdefault(end, bytes(self.cpu.mem_read(end, LONGEST_OVERRUN))))
-            self.observe(function, arguments)
-            past = sorted(set(range(end, end + LONGEST_OVERRUN)) - self.bytes_read_architecturally)
+            past = sorted(
+                set(range(end, end + LONGEST_OVERRUN)) - self._architectural_reads(function, arguments)
+            )
             self.strays, self.strays_read, tried = dict.fromkeys(past, values[0]), set(), None
             first = self.observe(function, arguments)
             # Another value of one byte may lead to a read of a further one.
@@ -207,7 +219,8 @@ class Oracle:
                 tried = set(self.strays_read)
                 for choice in itertools.product(values, repeat=len(tried)):
                     self.strays |= zip(sorted(tried), choice, strict=True)
-                    if self.observe(function, arguments) != first:
+                    is_first = {*self.strays.values()} <= {values[0]}
+                    if not is_first and self.observe(function, arguments) != first:
                         return True
         return False
 
@@ -224,10 +237,18 @@ class Oracle:
         """Everything that the attacker sees of one call, under every sequence of mispredictions."""
         self.enter(arguments)
         self.bytes_read.clear()
-        self.bytes_read_architecturally = set()
         tree = self._run(self.symbols[function], None)
         self._undo(0)
         return tree
+
+    def _architectural_reads(self, function, arguments):
+        self.enter(arguments)
+        self.bytes_read.clear()
+        pc = self.symbols[function]
+        while pc != CALLER and self.code[pc].kind != "trap":
+            pc = self._skip(pc) if pc in self.stretches else self._step(pc)[0]
+        self._undo(0)
+        return set(self.bytes_read)
 
     def enter(self, arguments):
         machine = self.machine
@@ -243,9 +264,14 @@ class Oracle:
             self.cpu.reg_write(machine.link, CALLER)
 
     def _run(self, pc, left):
-        """Observations from `pc` on. `left` is what remains of the window, or None outside one."""
+        """The tree of observations from `pc` on. `left` is the rest of the window, or None outside one."""
         seen = []
         while pc != CALLER and left != 0:
+            if pc in self.stretches:
+                if left is not None and (left := left - self.stretches[pc][0]) <= 0:
+                    break
+                pc = self._skip(pc)
+                continue
             instruction = self.code[pc]
             if instruction.kind == "trap" or (instruction.kind == "barrier" and left is not None):
                 break
@@ -255,24 +281,27 @@ class Oracle:
                 left -= 1
             window = self.rules.window if left is None else left
             may_bypass = "stl" in self.rules.variants and instruction.kind == "plain"
-            before = self._save() if may_bypass else None
-            operands = [self.cpu.reg_read(register) for register in instruction.timed if left is None]
+            before = self._save() if may_bypass and len(self.stores) > self.retired else None
+            operands = tuple(map(self.cpu.reg_read, instruction.timed if left is None else ()))
             following, accesses = self._step(pc)
             granularity = self.rules.granularity or ("address" if left is None else "line")
             seen.append((following, operands, accesses if granularity == "address" else lines_of(accesses)))
-            for stored, at, size in accesses if left is None else ():
-                self.bytes_read_architecturally.update(() if stored else range(at, at + size))
-            if before and (loads := [(at, size) for stored, at, size in accesses if not stored]):
-                self._restore(before)
-                seen.append(self._bypass(pc, loads, window))
-                self._step(pc)
-            for wrong in self._wrong_targets(instruction, following):
+            loads = [(at, size) for stored, at, size in accesses if not stored]
+            if before and loads and (missed := self._bypass(pc, before, loads, window, left is not None)):
+                seen.append(missed)
+                if left is not None:
+                    self._release(before)
+                    break
+            if before:
+                self._release(before)
+            if wrong_targets := self._wrong_targets(instruction, following):
                 after = self._save()
-                seen.append(self._run(wrong, window))
-                self._restore(after)
+                for wrong in wrong_targets:
+                    seen.append(self._run(wrong, window))
+                    self._restore(after)
+                self._release(after)
             pc = following
-            assert self.time < LONGEST_RUN, "the program does not end"
-        return seen
+        return self.trees.setdefault(tuple(seen), len(self.trees))
 
     def _wrong_targets(self, instruction, right):
         variants, kind = self.rules.variants, instruction.kind
@@ -288,44 +317,70 @@ class Oracle:
             targets.append(instruction.following)
         return [target for target in targets if target != right]
 
-    def _bypass(self, pc, loads, window):
-        """The observations after the load at `pc` misses the latest store, the latest two, and so on."""
+    def _bypass(self, pc, before, loads, window, is_transient):
+        """The trees after the load at `pc` misses the latest store, the latest two, and so on.
+
+        The load has just run, from the state `before`. Within a window a last tree is that of missing
+        none, which often equals another. Outside one, the machine is left as it was.
+        """
         start = min(at for at, _ in loads)
         size = max(at + size for at, size in loads) - start
+        _, stored, _, time = before
+        pending = [
+            store for store in self.stores[self.retired : stored] if time - store.time < self.rules.window
+        ]
+        # By line, not by byte: runs that look alike so far must be offered the same choices.
+        missed = [
+            store
+            for store in pending[::-1][: self.rules.store_buffer]
+            if not lines(store.address, len(store.replaced)).isdisjoint(lines(start, size))
+        ]
+        if not missed:
+            return ()
+        self._restore(before)
         fresh = bytes(self.cpu.mem_read(start, size))
-        before = self._save()
 
         @cache
         def run_with(stale):
             self.cpu.mem_write(start, stale)
             following, _ = self._step(pc)
-            if len(self.stores) > before[1]:  # it stored where it loaded
+            if len(self.stores) > stored:  # it stored where it loaded
                 self.stores[-1] = Store(self.time, start, fresh)
             else:
                 self.cpu.mem_write(start, fresh)
-            seen = self._run(following, window)
+            tree = self._run(following, window)
             self._restore(before)
-            return seen
+            return tree
 
-        pending = [
-            store for store in self.stores[self.retired :] if self.time - store.time < self.rules.window
-        ]
         stale = bytearray(fresh)
         trees = []
-        for store in pending[::-1][: self.rules.store_buffer]:
-            # By line, not by byte: runs that look alike so far must be offered the same choices.
-            if not lines(store.address, len(store.replaced)).isdisjoint(lines(start, size)):
-                for offset, byte in enumerate(store.replaced, store.address - start):
-                    if 0 <= offset < size:
-                        stale[offset] = byte
-                trees.append(run_with(bytes(stale)))
-        return trees
+        for store in missed:
+            for offset, byte in enumerate(store.replaced, store.address - start):
+                if 0 <= offset < size:
+                    stale[offset] = byte
+            trees.append(run_with(bytes(stale)))
+        if is_transient:
+            return (*trees, run_with(fresh))
+        self._step(pc)
+        return tuple(trees)
+
+    def _skip(self, pc):
+        """Runs a stretch of silent instructions at once."""
+        count, following = self.stretches[pc]
+        assert not self._execute(pc, count), "a silent instruction made an access"
+        return following
 
     def _step(self, pc):
-        self.time += 1
+        accesses, instruction = self._execute(pc, 1), self.code[pc]
+        is_plain = instruction.kind == "plain"
+        return instruction.following if is_plain else self.cpu.reg_read(self.machine.pc), accesses
+
+    def _execute(self, pc, count):
+        self.time += count
+        assert self.time < LONGEST_RUN, "the program does not end"
         self.accesses = []
-        self.cpu.emu_start(pc, 0, count=1)
-        return self.cpu.reg_read(self.machine.pc), self.accesses
+        self.cpu.emu_start(pc, 0, count=count)
+        return tuple(self.accesses)
 
     def _on_access(self, cpu, access, address, size, _value, _data):
         stored = access == unicorn.UC_MEM_WRITE
@@ -334,12 +389,17 @@ class Oracle:
             self.stores.append(Store(self.time, address, bytes(cpu.mem_read(address, size))))
         else:
             self.bytes_read.update(range(address, address + size))
-            for at in self.strays.keys() & range(address, address + size):
+            for at in self.strays.keys() & range(address, address + size) if self.strays else ():
                 self.strays_read.add(at)
                 cpu.mem_write(at, self.strays[at])
 
     def _save(self):
-        return self.cpu.context_save(), len(self.stores), self.retired, self.time
+        context = self.spare_contexts.pop() if self.spare_contexts else self.cpu.context_save()
+        self.cpu.context_update(context)
+        return context, len(self.stores), self.retired, self.time
+
+    def _release(self, saved):
+        self.spare_contexts.append(saved[0])
 
     def _restore(self, saved):
         context, stores, self.retired, self.time = saved
@@ -352,9 +412,21 @@ class Oracle:
             self.cpu.mem_write(store.address, store.replaced)
 
 
+def silent_stretches(code):
+    """For each silent instruction: how many follow each other from there, and the address after them."""
+    stretches = {}
+    for address, instruction in reversed(code.items()):
+        if instruction.silent:
+            count, end = stretches.get(instruction.following, (0, instruction.following))
+            stretches[address] = count + 1, end
+    return stretches
+
+
+@lru_cache(4096)
 def lines(address, size):
-    return set(range(address // LINE, (address + size - 1) // LINE + 1))
+    return frozenset(range(address // LINE, (address + size - 1) // LINE + 1))
 
 
+@lru_cache(4096)
 def lines_of(accesses):
-    return {(stored, line) for stored, address, size in accesses for line in lines(address, size)}
+    return frozenset((stored, line) for stored, address, size in accesses for line in lines(address, size))
