@@ -6,7 +6,7 @@ import pytest
 
 from specsym.harden import read_mark
 from tests.cli.running import report_of, verdicts
-from tests.harden.building import HERE, flagged, gcc
+from tests.harden.building import HERE, flagged, gcc, mask
 from tests.harden.test_masks import NOP_8, damaged, listing
 
 LINKED = ("-shared", "-fPIC", "-Wl,--no-as-needed", "-lc")
@@ -66,3 +66,28 @@ def test_an_index_that_constants_keep_in_bounds_gets_no_mask(tmp_path):
     done = report_of(f"harden {path} -o {tmp_path}/out.so --scan --jobs=0", 0)
     assert {each["place"]["line"] for each in done["masks"]} == {7}
     assert verdicts(f"check {tmp_path}/out.so -f looked_up") == [("looked_up", "secure")]
+
+
+def test_a_secret_in_a_register_is_overwritten_on_the_wrong_edge(tmp_path):
+    path, out = gcc(tmp_path / "a.so", HERE / "stale.S", *LINKED), tmp_path / "out.so"
+    options = "-f picked --args public,secret --window 32 --jobs=0"
+    done = report_of(f"harden {path} -o {out} {options}", 0)
+    assert [each["fate"] for each in done["findings"]] == ["closed"] and done["armed"] and not done["fences"]
+    assert verdicts(f"check {out} {options}") == [("picked", "secure")]
+    broken = damaged(path, out, "picked", "cmovs +rcx", lambda code: NOP_8)
+    assert verdicts(f"check {broken} {options}") == [("picked", "leak")]
+    # By hand: bits 1 and 3 pick the lines 1 and 3.
+    assert [ctypes.CDLL(str(each)).picked(0b1010, 77) for each in (path, out)] == [4, 4]
+
+
+def test_a_cleared_index_into_the_frame_needs_no_second_mask(tmp_path):
+    """With the stack pointer poisoned too, the address is invalid."""
+    (tmp_path / "a.s").write_text(
+        ".globl f; .type f, @function; f: cmp $16, %rsi; jae 1f; movzbl (%rdi,%rsi), %eax\n"
+        "movzbl -128(%rsp,%rax), %eax; movzbl (%rdx,%rax), %eax; 1: ret; .size f, . - f\n"
+        '.section .note.GNU-stack, "", @progbits\n'
+    )
+    masked, _ = mask(gcc(tmp_path / "a.so", tmp_path / "a.s", *LINKED))
+    code = [" ".join(line.split()) for line in listing(masked, "-j", ".specsym.text").values()]
+    assert code[code.index("movzx eax,BYTE PTR [rsp+rax*1-0x80]") + 1] == "movzx eax,BYTE PTR [rdx+rax*1]"
+    assert "f" not in flagged(masked)

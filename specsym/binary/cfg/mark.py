@@ -41,6 +41,8 @@ class Mark(msgspec.Struct, frozen=True, dict=True):
     """The address of what the masks move into registers. It lies just before the added code."""
     chains: tuple[tuple[int, int, int], ...] = ()
     """(branch, successor, site): the only edges that count for those masked sites that walk a chain."""
+    registers: tuple[tuple[int, int, int], ...] = ()
+    """(branch, successor, slot): the registers that armed edges were to overwrite on a mispredicted path."""
     format: int = _FORMAT
 
     @cached_property

@@ -97,10 +97,10 @@ def _cheapest(
         cold = {path for path in paths if frequencies.counted_at(path.transmit) == 0}
         free = {e for e in place_fences(windows, cold, frequencies).fences if not frequencies.of_edge(e)}
         trials = MaskTrials(build, windows, frequencies, probe)
-        for closed, sites in trials.run(edges - free, free):
+        for closed, masks in trials.run(edges - free, free):
             arming = {edge: frequencies.of_edge(edge) for edge in closed}
             other = place_fences(windows, paths, frequencies, mask_cycles=arming)
-            plan = trials.plan(other.masked, sites)
+            plan = trials.plan(other.masked, masks)
             cost = trials.cycles(plan) + FENCE_CYCLES * sum(map(frequencies.of_edge, other.fences))
             if cost < cycles:
                 shut = {edge: {path[:2] for path in cold} for edge in free}

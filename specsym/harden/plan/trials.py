@@ -17,10 +17,11 @@ from specsym.harden.builds import Build
 from specsym.harden.plan.frequencies import CountedCall, Frequencies
 from specsym.harden.plan.masking import masking_for
 from specsym.harden.plan.placement import FENCE_CYCLES, TransientPath
-from specsym.harden.rewrite.masks import MaskPlan
+from specsym.harden.plan.stale_registers import registers_behind
+from specsym.harden.rewrite.masks import NO_MASKS, MaskPlan
 from specsym.harden.rewrite.trampolines import BranchEdge
 
-_TRIALS: Final = 3
+_TRIALS: Final = 4
 _MASK_CYCLES: Final = 2
 
 
@@ -37,8 +38,16 @@ class Probe(Protocol):
 
 class MaskTrial(NamedTuple):
     closed: Set[BranchEdge]
-    """The edges that have no suspect if they are armed and all the sites are masked."""
-    sites: Set[int]
+    """The edges that have no suspect if they are armed and have those masks."""
+    masks: MaskPlan
+    """Its sites and registers. `MaskTrials.plan` completes it."""
+
+
+class _Suspects(NamedTuple):
+    """Of one edge."""
+
+    reads: set[int]
+    transmits: set[int]
 
 
 class MaskTrials:
@@ -49,16 +58,17 @@ class MaskTrials:
 
     def run(self, edges: Set[BranchEdge], fences: Set[BranchEdge]) -> Iterator[MaskTrial]:
         """With more masks each time. Every draft has the fences too."""
-        sites = frozenset[int]()
+        masks = NO_MASKS
         for _ in range(_TRIALS):
-            left = self._reads_left(edges, sites, fences)
-            yield MaskTrial(edges - left.keys(), sites)
-            more = {site for edge, reads in left.items() for site in self._more(edge, reads, sites)}
-            if not more:
+            left = self._left(edges, masks, fences)
+            yield MaskTrial(edges - left.keys(), masks)
+            tried = masks
+            for edge, suspects in left.items():
+                masks = self._more(edge, suspects, tried.sites).added_to(masks)
+            if masks == tried:
                 return
-            sites |= more
 
-    def plan(self, edges: Set[BranchEdge], sites: Set[int]) -> MaskPlan:
+    def plan(self, edges: Set[BranchEdge], masks: MaskPlan) -> MaskPlan:
         """Of the sites, those within a window of the edges. And the stack's reloads in functions that run."""
         program, paths = self._build.program, {TransientPath(*edge, edge[0]) for edge in edges}
         ahead = masking_for(self._windows, paths, self._build.image.instruction).sites
@@ -68,36 +78,45 @@ class MaskTrials:
             if (function := program.function_at(address)) and self._frequencies.counted_at(function.address)
         )
         near = {each.address for block in self._after(edges) for each in block.instructions}
-        return MaskPlan(frozenset(edges), frozenset(reloads) | (sites & near))
+        registers = frozenset(each for each in masks.registers if each[:2] in edges)
+        return MaskPlan(frozenset(edges), frozenset(reloads) | (masks.sites & near), registers=registers)
 
     def cycles(self, plan: MaskPlan) -> int:
         def cost(site: int) -> int:
             return FENCE_CYCLES if self._build.origin(site) in self._barred else _MASK_CYCLES
 
         masks = sum(cost(site) * self._frequencies.of_instruction(site) for site in plan.sites)
+        masks += _MASK_CYCLES * sum(self._frequencies.of_edge(each[:2]) for each in plan.registers)
         return masks + sum(map(self._frequencies.of_edge, plan.edges))
 
-    def _reads_left(
-        self, edges: Set[BranchEdge], sites: Set[int], fences: Set[BranchEdge]
-    ) -> dict[BranchEdge, set[int]]:
-        """For each edge that still has suspects, the reads that they come from."""
-        build, hardened = self._build, self._build.fenced(fences, self.plan(edges, sites))
+    def _left(
+        self, edges: Set[BranchEdge], masks: MaskPlan, fences: Set[BranchEdge]
+    ) -> dict[BranchEdge, _Suspects]:
+        """The edges that still have suspects."""
+        build, hardened = self._build, self._build.fenced(fences, self.plan(edges, masks))
         draft, suspects = self._probe.suspects(hardened.content)
         mark, bias = draft.program.mark, draft.program.bias
         self._barred.update(site + bias for site in (mark.barred if mark else ()))
-        reads: defaultdict[BranchEdge, set[int]] = defaultdict(set)
-        for (branch, successor, _), read in suspects.items():
-            reads[branch, successor].update(build.copies_of(read))
+        left: defaultdict[BranchEdge, _Suspects] = defaultdict(lambda: _Suspects(set(), set()))
+        for (branch, successor, transmit), read in suspects.items():
+            left[branch, successor].reads.update(build.copies_of(read))
+            left[branch, successor].transmits.update(build.copies_of(transmit))
         origins = {edge: (build.origin(edge[0]), build.origin(edge[1])) for edge in edges}
-        return {e: reads[at] for e, at in origins.items() if at in reads or e[0] in hardened.unmasked}
+        return {e: left[at] for e, at in origins.items() if at in left or e[0] in hardened.unmasked}
 
-    def _more(self, edge: BranchEdge, reads: Set[int], sites: Set[int]) -> set[int]:
-        """The suspects' reads. And a store that a loop runs on with may put a secret anywhere."""
-        near = self._after({edge}) if reads else []
-        own = (block for block in near if block.loop_depth and block.function == near[0].function)
-        stores = {at for block in own for at in _plain(block) if self._goes_by_pointer(at, Store)}
-        loads = {at for block in near for at in _plain(block) & reads if self._goes_by_pointer(at, Load)}
-        return stores - sites or loads - sites
+    def _more(self, edge: BranchEdge, suspects: _Suspects, sites: Set[int]) -> MaskPlan:
+        """A store that a loop runs on with may put a secret anywhere. Else it is read, or in a register."""
+        near = self._after({edge}) if suspects.transmits else []
+        own = [block for block in near if block.function == near[0].function]
+        looping = {at for block in own if block.loop_depth for at in _plain(block)}
+        if stores := frozenset(at for at in looping - sites if self._goes_by_pointer(at, Store)):
+            return MaskPlan(sites=stores)
+        reads = {at for block in near for at in _plain(block)} & suspects.reads
+        if loads := frozenset(at for at in reads - sites if self._goes_by_pointer(at, Load)):
+            return MaskPlan(sites=loads)
+        lift = self._build.image.instruction
+        slots = {slot for transmit in suspects.transmits for slot in registers_behind(transmit, own, lift)}
+        return MaskPlan(registers=frozenset((*edge, slot) for slot in slots))
 
     def _after(self, edges: Set[BranchEdge]) -> list[Block]:
         blocks, starts = self._build.program.blocks, {successor for _, successor in edges}

@@ -53,14 +53,17 @@ class Copies:
         places = self._sites | {branch for branch, _ in self._armed}
         self._masker = masker = MASKERS[program.arch](program, self._read, self._sites, constants + bias)
         self._armed_tables: defaultdict[BranchEdge, set[int]] = defaultdict(set)
-        self._masked_tables: defaultdict[BranchEdge, set[int]] = defaultdict(set)
-        """By way into a chain's loop, the registers to mask there."""
+        self._masked_registers: defaultdict[BranchEdge, set[int]] = defaultdict(set)
+        """By edge, or way into a chain's loop, the registers to mask there."""
         self.move = move = Move(program, mobility, masker, frames, places)
         self._layout = layout = CodeLayout(start + bias, masker.FILLER)
         self._unarmed: set[int] = set()
         patcher = patcher_for(program.arch)
 
         self._mask_tables(masking)
+        for branch, successor, slot in masking.registers:
+            if masker.can_mask_register(slot, successor):
+                self._masked_registers[branch, successor].add(slot)
         own = {each.address for block in move.blocks for each in block.instructions}
         self._copied = move.moved.keys() | (self._sites & own) - move.entered
         """With the sites that stay but that only the copy leads to. Each gets a fence on the way."""
@@ -99,19 +102,19 @@ class Copies:
         for site in sorted(masking.chain_sites & self.move.moved.keys()):
             loop = chain_loop(self._program, self._masker.lift, site)
             if loop and all(
-                source in self.move.moved and self._masker.can_mask_tables(target)
+                source in self.move.moved and self._masker.can_mask_register(loop.table, target)
                 for source, target in loop.entries
             ):
                 self._sites.remove(site)
                 for way in loop.entries:
-                    self._masked_tables[way].add(loop.table)
+                    self._masked_registers[way].add(loop.table)
                 for branch, successor, _ in (each for each in masking.chains if each[2] == site):
                     if successor in loop.blocks and (branch, successor) not in loop.entries:
                         self._armed_tables[branch, successor].add(loop.table)
 
-    def _with_tables(self, way: BranchEdge, arming: _Guard = None) -> _Guard:
-        armed, masked = sorted(self._armed_tables.get(way, ())), sorted(self._masked_tables.get(way, ()))
-        return self._masker.with_tables(arming, armed, masked) if armed or masked else arming
+    def _with_registers(self, way: BranchEdge, arming: _Guard = None) -> _Guard:
+        armed, masked = sorted(self._armed_tables.get(way, ())), sorted(self._masked_registers.get(way, ()))
+        return self._masker.with_registers(arming, armed, masked) if armed or masked else arming
 
     def _guard(self, branch: Decoded, *, taken: bool) -> _Guard:
         following = branch.address + branch.size
@@ -119,10 +122,10 @@ class Copies:
         if edge in self._fenced:
             return _FENCE
         if edge not in self._armed or branch.target == following:
-            return self._with_tables(edge)
+            return self._with_registers(edge)
         if (arming := self._masker.arming(branch, taken=taken)) is None:
             self._unarmed.add(branch.address)
-        return self._with_tables(edge, arming)
+        return self._with_registers(edge, arming)
 
     def _goal(self, address: int) -> Goal:
         return CodeLabel(address) if address in self._copied and address not in self.move.detours else address
@@ -168,7 +171,7 @@ class Copies:
         self._arrive(run[0].address)
         following = last.address + last.size
         self._falling = (
-            None if last.kind in NO_WAY_ON else (following, self._with_tables((last.address, following)))
+            None if last.kind in NO_WAY_ON else (following, self._with_registers((last.address, following)))
         )
         if last.address in self._sites and (last.target is not None or last.address not in self.move.moved):
             self._masker.fence(layout, last.address)
@@ -179,7 +182,7 @@ class Copies:
         elif last.target is None:
             self._masker.write(run, layout)
         elif last.kind is ControlKind.JUMP:
-            self._write_guard(self._with_tables((last.address, last.target)), last.address)
+            self._write_guard(self._with_registers((last.address, last.target)), last.address)
             self._masker.write_jump(self._goal(last.target), layout, last.address)
         else:
             goal = self._goal(last.target)

@@ -22,6 +22,8 @@ class MaskPlan(NamedTuple):
     """The accesses to mask, and the instructions that would otherwise make the stack pointer valid again."""
     chains: frozenset[tuple[int, int, int]] = frozenset()
     """(branch, successor, site): the only edges that count for those of the sites that walk a chain."""
+    registers: frozenset[tuple[int, int, int]] = frozenset()
+    """(branch, successor, slot): what an armed edge also overwrites on a mispredicted path, if it can."""
 
     @property
     def chain_sites(self) -> set[int]:
@@ -34,18 +36,22 @@ class MaskPlan(NamedTuple):
             frozenset(
                 (place(branch), place(successor), place(site)) for branch, successor, site in self.chains
             ),
+            frozenset((place(branch), place(successor), slot) for branch, successor, slot in self.registers),
         )
 
     def added_to(self, earlier: "MaskPlan") -> "MaskPlan":
         """A step along a chain that is asked for again gets an ordinary mask, which holds for every edge."""
         chains = {each for each in earlier.chains if each[2] not in self.sites}
         chains.update(each for each in self.chains if each[2] not in earlier.sites)
-        return MaskPlan(self.edges | earlier.edges, self.sites | earlier.sites, frozenset(chains))
+        edges, sites = self.edges | earlier.edges, self.sites | earlier.sites
+        return MaskPlan(edges, sites, frozenset(chains), self.registers | earlier.registers)
 
 
 def recorded_plan(mark: Mark | None) -> MaskPlan:
-    return (
-        MaskPlan(frozenset(mark.armed), frozenset(mark.masked), frozenset(mark.chains)) if mark else NO_MASKS
+    if mark is None:
+        return NO_MASKS
+    return MaskPlan(
+        frozenset(mark.armed), frozenset(mark.masked), frozenset(mark.chains), frozenset(mark.registers)
     )
 
 
@@ -91,11 +97,11 @@ class Masker(ABC):
     def arming(self, branch: Decoded, *, taken: bool) -> Hashable | None:
         """Equal for two edges that the same code arms. None if the edge cannot be armed."""
 
-    def can_mask_tables(self, address: int) -> bool:
-        """Whether `with_tables` works before the instruction there."""
+    def can_mask_register(self, slot: int, address: int) -> bool:
+        """Whether `with_registers` works before the instruction there."""
         return False
 
-    def with_tables(self, arming: Hashable, armed: Sequence[int], masked: Sequence[int]) -> Hashable:
+    def with_registers(self, arming: Hashable, armed: Sequence[int], masked: Sequence[int]) -> Hashable:
         """An arming, or None, that also poisons registers: `armed` if this edge is the wrong one, and
         `masked` if any was."""
         return arming

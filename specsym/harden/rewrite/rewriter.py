@@ -174,6 +174,7 @@ def _rewrite(
         unmasked=tuple(copies.left_out if copies else ()),
         constants=constants,
         chains=tuple(sorted(masking.chains)),
+        registers=tuple(sorted(masking.registers)),
     )
     return segment.close(msgspec.msgpack.encode(mark)), mark, patches.refused
 

@@ -38,7 +38,7 @@ class _Plan:
     fenced: set[int] = field(default_factory=set)
 
 
-class _WithTables(NamedTuple):
+class _WithRegisters(NamedTuple):
     wrong: int | None
     armed: tuple[int, ...]
     masked: tuple[int, ...]
@@ -59,15 +59,15 @@ class X86Masker(Masker):
         condition = guards.condition_of(self._read(branch))
         return None if condition is None else condition ^ taken
 
-    def can_mask_tables(self, address: int) -> bool:
-        return self._liveness.are_flags_dead(address)
+    def can_mask_register(self, slot: int, address: int) -> bool:
+        return slot in _GENERAL - {SP} and self._liveness.are_flags_dead(address)
 
-    def with_tables(self, arming: Hashable, armed: Sequence[int], masked: Sequence[int]) -> Hashable:
+    def with_registers(self, arming: Hashable, armed: Sequence[int], masked: Sequence[int]) -> Hashable:
         assert isinstance(arming, int | None)
-        return _WithTables(arming, tuple(armed), tuple(masked))
+        return _WithRegisters(arming, tuple(armed), tuple(masked))
 
     def write_arming(self, arming: Hashable, layout: CodeLayout, original: int) -> None:
-        assert isinstance(arming, int | _WithTables)
+        assert isinstance(arming, int | _WithRegisters)
         wrong, armed, masked = (arming, (), ()) if isinstance(arming, int) else arming
         if wrong is not None:
             for register in (SP, *armed):
@@ -202,6 +202,8 @@ def _after(instruction: Instruction, state: Poisoned, plan: _Plan) -> Poisoned:
     state = state.with_poison(())
     state.run(instruction)
     state.known.pop(plan.unfolded.get(instruction.address, -1), None)
+    if instruction.address in plan.cleared:
+        state.known[plan.cleared[instruction.address]] = 0
     return state
 
 
