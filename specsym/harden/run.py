@@ -94,7 +94,7 @@ def _in_rounds(
             for attempt in attempts(build, analysis.open_paths, policy, frequencies, probe):
                 if attempt.result.content != content:
                     break
-            if attempt.result.content == content and analysis.fresh:
+            if attempt.result.content == content and analysis.verifies:
                 break
             draft = build.drafted(content := attempt.result.content, folder)
             repairs.enter(build, draft, attempt, analysis.proven, frequencies)

@@ -7,7 +7,7 @@ import specsym
 from tests.differential.generator import ENTRY, INPUTS, SECRET, Program
 from tests.differential.oracle import Oracle
 from tests.verdicts.runner import TIMEOUT, describe, keywords
-from tests.verdicts.toolchain import assemble_program, compile_object
+from tests.verdicts.toolchain import assemble_object, link_program
 
 VARIANT_SETS = (
     ("pht",),
@@ -41,7 +41,7 @@ class Trial:
 def build(program: Program, folder):
     source = folder / "program.s"
     source.write_text(program.source + program.library)
-    return assemble_program(source, program.machine, folder / "program")
+    return link_program(assemble_object(source, program.machine, folder / "program.o"), folder / "program")
 
 
 def leaks(program: Program, binary):
@@ -57,7 +57,7 @@ def without_library(program: Program, folder):
     """An object file, in which the function is an import."""
     source = folder / "program.s"
     source.write_text(program.source)
-    return compile_object(source, program.machine, folder / "program", "-O0")
+    return assemble_object(source, program.machine, folder / "program")
 
 
 def options(program: Program):

@@ -4,13 +4,16 @@ import hashlib
 import json
 import shutil
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from specsym.harden import builds, read_mark
+from specsym.harden import run as hardening
 from specsym.harden.rewrite.rewriter import Hardened
 from specsym.harden.verify.suspects import SuspectsJob
+from specsym.jobs.function import FunctionJob
 from tests.cli.running import report_of, specsym, verdicts
 from tests.cli.test_docs import BLOCK, DOCS, play
 from tests.harden.building import ARM, HERE, gcc, output, run
@@ -154,6 +157,20 @@ def test_the_manuals_example():
         text for kind, _, text in BLOCK.findall((DOCS / "harden.md").read_text()) if kind == "console"
     ]
     play(session.replace("specsym harden", "specsym harden --jobs=0"))
+
+
+def test_a_closed_function_is_checked_again_only_in_the_last_draft(cases, monkeypatch):
+    """With one edge fenced a round, there are three drafts: for `plain`, and twice for `two_ways`."""
+    checked, check, plan = [], FunctionJob.run, hardening.attempts
+    monkeypatch.setattr(FunctionJob, "run", lambda job, *rest: checked.append(job.label) or check(job, *rest))
+
+    def one_edge(build, paths, *rest):
+        return plan(build, {path for path in paths if path[:2] == min(paths)[:2]}, *rest)
+
+    monkeypatch.setattr(hardening, "attempts", one_edge)
+    done = harden("cases -o out -f plain -f masked -f two_ways")
+    assert {finding["fate"] for finding in done["findings"]} == {"closed"}
+    assert Counter(checked) == {"masked": 2, "plain": 3, "two_ways": 4} and checked[-1] == "masked"
 
 
 def test_an_incomplete_analysis_closes_nothing(cases):

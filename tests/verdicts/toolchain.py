@@ -14,8 +14,18 @@ def compile_object(source, machine, output, *flags):
     return output
 
 
+def assemble_object(source, machine, output):
+    """Of plain assembly. It needs no headers, so this skips zig's driver, which takes most of the time."""
+    triple = TRIPLES[machine].replace("x86-", "i386-")
+    subprocess.run([ZIG, "clang", "-target", triple, "-c", "-g", source, "-o", output], check=True)
+    return output
+
+
 def assemble_program(source, machine, output, *flags):
+    return link_program(compile_object(source, machine, output.with_suffix(".o"), "-O0", *flags), output)
+
+
+def link_program(unlinked, output):
     """A static executable with no C library and no entry point."""
-    unlinked = compile_object(source, machine, output.with_suffix(".o"), "-O0", *flags)
     subprocess.run([ZIG, "ld.lld", "-static", "-e", "0", unlinked, "-o", output], check=True)
     return output

@@ -32,8 +32,11 @@ class Probe(Protocol):
     def calls(self) -> Sequence[CountedCall]:
         """In the target's addresses."""
 
-    def suspects(self, masked: bytes) -> tuple[Build, Mapping[TransientPath, int]]:
-        """A draft of those bytes, and its suspects in the addresses of `origin`, each with its read or 0."""
+    def suspects(self, masked: bytes, edges: Set[BranchEdge]) -> tuple[Build, Mapping[TransientPath, int]]:
+        """A draft of those bytes, and its suspects in the functions that have one of the edges open.
+
+        Each comes with its read, or 0. All is in the addresses of `origin`.
+        """
 
 
 class MaskTrial(NamedTuple):
@@ -94,14 +97,14 @@ class MaskTrials:
     ) -> dict[BranchEdge, _Suspects]:
         """The edges that still have suspects."""
         build, hardened = self._build, self._build.fenced(fences, self.plan(edges, masks))
-        draft, suspects = self._probe.suspects(hardened.content)
+        origins = {edge: (build.origin(edge[0]), build.origin(edge[1])) for edge in edges}
+        draft, suspects = self._probe.suspects(hardened.content, set(origins.values()))
         mark, bias = draft.program.mark, draft.program.bias
         self._barred.update(site + bias for site in (mark.barred if mark else ()))
         left: defaultdict[BranchEdge, _Suspects] = defaultdict(lambda: _Suspects(set(), set()))
         for (branch, successor, transmit), read in suspects.items():
             left[branch, successor].reads.update(build.copies_of(read))
             left[branch, successor].transmits.update(build.copies_of(transmit))
-        origins = {edge: (build.origin(edge[0]), build.origin(edge[1])) for edge in edges}
         return {e: left[at] for e, at in origins.items() if at in left or e[0] in hardened.unmasked}
 
     def _more(self, edge: BranchEdge, suspects: _Suspects, sites: Set[int]) -> MaskPlan:

@@ -20,8 +20,8 @@ class Analysis:
     """What is to be fenced next."""
     undecided: Set[str]
     """The functions in which a `pht` finding may have been missed."""
-    fresh: bool = True
-    """False if it was read from a report, and so verifies nothing."""
+    verifies: bool = True
+    """False if it was read from a report, or covers only some of the functions."""
     proven: Set[TransientPath] = frozenset()
     """Those of the open paths that lead to a proven leak."""
     probe: Callable[[Path], Probe] | None = None

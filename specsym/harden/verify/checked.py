@@ -1,6 +1,6 @@
 """Analyses a file as `check` does, function by function."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Final, NamedTuple
@@ -11,7 +11,7 @@ from specsym.harden.plan.placement import TransientPath
 from specsym.harden.results import Scope
 from specsym.harden.verify.analysis import Analysis, run_on
 from specsym.harden.verify.out_of_bounds import only_out_of_bounds
-from specsym.harden.verify.probe import ScreenProbe, moved
+from specsym.harden.verify.probe import OpenScreen, ProbeMemory, ScreenProbe, moved
 from specsym.harden.verify.suspects import Suspects, SuspectsJob
 from specsym.jobs.function import FunctionJob
 from specsym.jobs.job import Job
@@ -34,6 +34,20 @@ class _Checked(NamedTuple):
     report: FunctionReport
 
 
+@dataclass
+class JobOutcome:
+    """What one job gives in one build."""
+
+    report: FunctionReport
+    open_paths: set[TransientPath] = field(default_factory=set)
+    proven: set[TransientPath] = field(default_factory=set)
+    screens: list[OpenScreen] = field(default_factory=list)
+
+    def add(self, build: Build, screen: SuspectsJob, paths: set[TransientPath]) -> None:
+        self.open_paths |= paths
+        self.screens.append(OpenScreen(screen, {TransientPath(*map(build.origin, path)) for path in paths}))
+
+
 @dataclass(frozen=True)
 class CheckAnalyser:
     jobs: Sequence[FunctionJob]
@@ -45,13 +59,33 @@ class CheckAnalyser:
     """The results of `jobs`, if a report has them."""
     _transmits: dict[int, set[int]] = field(default_factory=dict)
     """For each job that has had something to close: where, in the target's loaded addresses."""
+    _probed: ProbeMemory = field(default_factory=ProbeMemory)
 
     def __call__(self, build: Build) -> Analysis:
-        saved = self.reported if build is build.target else None
-        reports = list(saved or self._run(build, [moved(job, build) for job in self.jobs]))
-        checks = [_Checked(index, job, reports[index]) for index, job in enumerate(self.jobs)]
+        return self.combined(build, self.outcomes(build, range(len(self.jobs))))
+
+    def combined(self, build: Build, outcomes: Mapping[int, JobOutcome]) -> Analysis:
+        every = [outcomes[position] for position in sorted(outcomes)]
+        screens = [screen for each in every for screen in each.screens]
+        return Analysis(
+            functions=tuple(each.report for each in every),
+            open_paths={path for each in every for path in each.open_paths},
+            undecided={each.report.name for each in every if each.report.reasons},
+            verifies=len(every) == len(self.jobs) and self._saved(build) is None,
+            proven={path for each in every for path in each.proven},
+            probe=partial(ScreenProbe, build.target, screens, self.execution, self.progress, self._probed),
+        )
+
+    def outcomes(self, build: Build, positions: Sequence[int]) -> dict[int, JobOutcome]:
+        """Of those among the jobs."""
+        if saved := self._saved(build):
+            reports = [saved[position] for position in positions]
+        else:
+            reports = self._run(build, [moved(self.jobs[position], build) for position in positions])
+        checks = [_Checked(at, self.jobs[at], report) for at, report in zip(positions, reports, strict=True)]
+        outcomes = {each.position: JobOutcome(each.report) for each in checks}
         for again in self._out_of_bounds(build, checks):
-            reports[again.position] = _joined(reports[again.position], again.report)
+            outcomes[again.position].report = _joined(outcomes[again.position].report, again.report)
             checks.append(again)
 
         doubtful = [
@@ -60,21 +94,20 @@ class CheckAnalyser:
             if _leaks(each.report, Variant.PHT) or (each.report.reasons and self.scope is not Scope.LEAKS)
         ]
         screened = self._run(build, [SuspectsJob(moved(each.job, build)) for each in doubtful])
-        open_paths, proven, screens = set[TransientPath](), set[TransientPath](), []
         for each, suspects in zip(doubtful, screened, strict=True):
             leaking = set(_to_leaks(build, each.report, suspects))
             found = leaking.union(() if self.scope is Scope.LEAKS else _undecided(build, each, suspects))
-            proven |= leaking
-            open_paths |= found
-            screens += [(SuspectsJob(each.job), _in_target(build, found))] if found else []
-        undecided = {each.report.name for each in checks if each.report.reasons}
+            outcomes[each.position].proven |= leaking
+            if found:
+                outcomes[each.position].add(build, SuspectsJob(each.job), found)
         for index, more, reason in self._at_any_size(build, checks):
-            open_paths |= more
-            screens.append((SuspectsJob(self.jobs[index], at_any_size=True), _in_target(build, more)))
-            undecided.add(reports[index].name)
-            reports[index] = replace(reports[index], reasons=(*reports[index].reasons, reason))
-        probe = partial(ScreenProbe, build.target, screens, self.execution, self.progress)
-        return Analysis(tuple(reports), open_paths, undecided, saved is None, proven, probe)
+            outcome = outcomes[index]
+            outcome.add(build, SuspectsJob(self.jobs[index], at_any_size=True), more)
+            outcome.report = replace(outcome.report, reasons=(*outcome.report.reasons, reason))
+        return outcomes
+
+    def _saved(self, build: Build) -> Sequence[FunctionReport] | None:
+        return self.reported if build is build.target else None
 
     def _out_of_bounds(self, build: Build, checks: Sequence[_Checked]) -> list[_Checked]:
         """More checks, of the functions that leak without speculation. Each has only its new reasons."""
@@ -101,10 +134,10 @@ class CheckAnalyser:
             if leaks or any(reason.cause is Cause.SIZE_UNKNOWN for reason in report.reasons):
                 found = {build.origin(leak.witness.transmit) for leak in leaks if leak.witness}
                 self._transmits.setdefault(index, set()).update(found)
-        jobs = [SuspectsJob(moved(self.jobs[index], build), at_any_size=True) for index in self._transmits]
-        screened = self._run(build, jobs)
-        for (index, transmits), job, suspects in zip(self._transmits.items(), jobs, screened, strict=True):
-            is_wanted = self.scope is not Scope.LEAKS
+        positions = sorted(self._transmits.keys() & {each.position for each in checks})
+        jobs = [SuspectsJob(moved(self.jobs[index], build), at_any_size=True) for index in positions]
+        for index, job, suspects in zip(positions, jobs, self._run(build, jobs), strict=True):
+            is_wanted, transmits = self.scope is not Scope.LEAKS, self._transmits[index]
             if suspects.failure:
                 edges = _uncleared(build, job.check, suspects) if is_wanted else ()
                 hint = "raise --timeout" + ", or give each length as a range" * (not job.check.cases)
@@ -124,10 +157,6 @@ def _joined(first: FunctionReport, again: FunctionReport) -> FunctionReport:
     known = {(f.variant, f.transmit) for f in first.findings if f.status is Status.OBSERVABLE}
     findings = tuple(f for f in again.findings if (f.variant, f.transmit) not in known)
     return replace(first, findings=first.findings + findings, reasons=first.reasons + again.reasons)
-
-
-def _in_target(build: Build, paths: Iterable[TransientPath]) -> set[TransientPath]:
-    return {TransientPath(*map(build.origin, path)) for path in paths}
 
 
 def _to_leaks(build: Build, report: FunctionReport, suspects: Suspects) -> Iterator[TransientPath]:

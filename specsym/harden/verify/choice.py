@@ -17,6 +17,7 @@ from specsym.harden.request import HardenRequest
 from specsym.harden.results import Method, Scope
 from specsym.harden.verify.analysis import Analyser, stop_if_interrupted
 from specsym.harden.verify.checked import CheckAnalyser
+from specsym.harden.verify.open_first import OpenFirst
 from specsym.harden.verify.scanned import Judge, ScanAnalyser, is_read
 from specsym.jobs.function import FunctionJob
 from specsym.jobs.planning import plan
@@ -114,7 +115,7 @@ def _checking(
     named = [name for job in jobs for name in (job.label, *job.request.model.observe_at)]
     if image.target.sources and any(name.casefold().startswith("0x") for name in named):
         raise UsageError("fences move the code of an assembly file; name places by symbol, not by address")
-    analyser = CheckAnalyser(jobs, request.scope, execution, progress, reported)
+    analyser = OpenFirst(CheckAnalyser(jobs, request.scope, execution, progress, reported))
     ranged = tuple(dict.fromkeys(job.label for job in jobs if job.cases))
     return ChosenAnalysis(Method.CHECK, image, [job.request.model for job in jobs], analyser, ranged)
 
