@@ -5,7 +5,7 @@ the same: once the comparison's outcome is put in, the result is the value in on
 the bound in the other.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from itertools import pairwise
 from typing import Final, NamedTuple
 
@@ -39,6 +39,8 @@ class Clamp(NamedTuple):
     checks: frozenset[int]
     """The branches that test the same value against the same bound, whose misprediction it makes harmless."""
     value: SliceTerm
+    gives_zero: bool
+    """For a value past the bound."""
     source: int | None = None
     """The register that holds the value just before, if one does."""
 
@@ -105,8 +107,10 @@ def clamps_in(path: Sequence[Block], lift: Lift, arch: Arch) -> dict[int, Clamp]
     return found
 
 
-def is_bounds_check(instructions: Sequence[Instruction], *, taken: bool, by_equality: bool) -> bool:
-    """Whether that way out of the branch which ends them may say that a value is small enough.
+def bounded_operands(
+    instructions: Sequence[Instruction], slots: Set[int], *, taken: bool, by_equality: bool
+) -> Set[int]:
+    """Those of a branch's operands, by slot, that this way out may say are small enough. It ends the list.
 
     With `by_equality`, so does any test of one variable against another, such as the last good index.
     """
@@ -117,11 +121,20 @@ def is_bounds_check(instructions: Sequence[Instruction], *, taken: bool, by_equa
     run.begin(last := instructions[-1])
     condition = 0 if last.condition is None else run.value(last.condition)
     if isinstance(condition, UnknownTerm):  # An earlier block set the flags.
-        return True
-    if any(test.highest is None or test.highest > 0 for test in _passed(condition, int(taken))):
-        return True
+        return slots
+    tests = (test for test in _passed(condition, int(taken)) if test.highest is None or test.highest > 0)
+    if bounded := {*(_core(test.value) for test in tests), *_not_negative(condition, int(taken))}:
+        return {slot for slot in slots if _core(run.registers.get(slot, Input(slot))) in bounded}
     equalities = (_operands(part) for part in subterms(condition) if _name(part) == "eq")
-    return by_equality and any(not isinstance(a, int) and not isinstance(b, int) for a, b in equalities)
+    is_equality = any(not isinstance(a, int) and not isinstance(b, int) for a, b in equalities)
+    return slots if by_equality and is_equality else set()
+
+
+def _not_negative(condition: SliceTerm, outcome: int) -> Iterator[SliceTerm]:
+    """As an index, a negative number is a large one."""
+    for part in subterms(condition):
+        if _name(part) == "slt" and _operands(part)[1] == 0 and _given(condition, part, 1) == 1 - outcome:
+            yield _core(_operands(part)[0])
 
 
 def _clamp(slot: int, result: SliceTerm, tests: list[tuple[int, _Comparison]]) -> Clamp | None:
@@ -146,7 +159,7 @@ def _clamp(slot: int, result: SliceTerm, tests: list[tuple[int, _Comparison]]) -
                 checks.update(() if isinstance(other, int) and other else (branch,))
         is_signed = test.term.operation.name == "slt"
         sign = 1 << test.term.operation.operand_bits[0] - 1 if is_signed else 0
-        return Clamp(slot, highest, sign, frozenset(checks), value)
+        return Clamp(slot, highest, sign, frozenset(checks), value, other == 0)
     return None
 
 

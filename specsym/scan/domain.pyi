@@ -28,6 +28,8 @@ class Pointer(NamedTuple):
     span: int = 0
 
 class ScanValues(Values):
+    def close(self) -> None:
+        """Its operators refer back to it, which would keep all of a function's values until a collection."""
     """No result becomes a term."""
 
 class ScanDomain(Domain):

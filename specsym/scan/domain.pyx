@@ -37,6 +37,9 @@ class ScanValues(Values):
     def keeps(self, abstract, depth):
         return False
 
+    def close(self):
+        vars(self).clear()
+
 
 cdef inline object _pointer(root, offset, span):
     """A named tuple's own constructor is Python code."""

@@ -38,12 +38,15 @@ def test_array_index_nospec_leaves_nothing_likely_and_the_rest_is_cleared(tmp_pa
     assert summary.scan.cleared == summary.scan.candidates
 
 
-def test_only_what_user_space_or_the_network_picks_is_a_likely_first_load(tmp_path):
+def test_what_user_space_or_the_network_picks_comes_first_and_the_kernels_state_is_doubtful(tmp_path):
     path = module(tmp_path, "PLAIN", "-g", source="sources.c")
     gadgets = {f.name: f.findings[0].gadget for f in scan(path, all=True).functions if f.findings}
     assert {gadget.kind for gadget in gadgets.values()} == {GadgetKind.LOAD}
     user = {f"user_{name}" for name in ("number", "text", "structure", "attribute", "packet")}
-    assert {name for name, gadget in gadgets.items() if not gadget.doubt} == user
+    likely = sorted(
+        (name for name in gadgets if not gadgets[name].doubt), key=lambda name: gadgets[name].rank
+    )
+    assert (set(likely[:-1]), likely[-1]) == (user, "own_number")
     assert gadgets.keys() - user == {"mended_ioctl", "own_number", "own_state", "own_result"}
     specsym(f"scan {path} -j0", 3)
     specsym(f"scan {path} -j0 --fail-on pht/first-load", 1)

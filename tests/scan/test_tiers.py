@@ -15,14 +15,27 @@ unsigned char table[16], second[16], lines[256 * 64];
 unsigned long translated[256];
 #define APART __attribute__((noinline))
 #define SEND(index) lines[table[index] * 64]
+#define WAIT(n) ({ __asm__ volatile(".rept " #n "; nop; .endr" ::: "memory"); })
 #define LOOKED_UP(n) APART int looked_up##n(unsigned char c) { \\
     unsigned long i = translated[c]; \\
-    return i < count ? SEND(i) + n : 0; }
+    return i < count ? WAIT(16), SEND(i) + n : 0; }
 #define CHOSEN(n) APART int chosen##n(unsigned long c) { \\
     unsigned long i = 0; \\
     while (c-- > 1) __asm__ volatile("inc %0" : "+r"(i)); \\
-    return i < count ? SEND(i) + n : 0; }
+    return i < count ? WAIT(16), SEND(i) + n : 0; }
 APART int direct(unsigned long i) { return i < count ? SEND(i) + lines[second[i] * 64] : 0; }
+APART int short_looked_up(unsigned char c) { return translated[c] < count ? SEND(translated[c]) : 0; }
+APART int distant(unsigned long i) { return i < count ? WAIT(40), SEND(i) : 0; }
+APART int walk(unsigned long i) { int sum = 0; do sum += SEND(i); while (++i < count); return sum; }
+APART int twice(unsigned long i) {
+    int sum = i < count ? SEND(i) : 0;
+    return i >> 32 < count ? sum + SEND(i >> 32) : sum;
+}
+#define CASE(n) case n: WAIT(n); break;
+APART int dispatch(unsigned long i) {
+    switch (i) { CASE(0) CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) }
+    return 0;
+}
 """ + "".join(f"LOOKED_UP({n}) CHOSEN({n})\n" for n in range(COPIES))
 DOUBTFUL = [f"{kind}{n}" for kind in ("looked_up", "chosen") for n in range(COPIES)]
 
@@ -52,6 +65,22 @@ def test_one_finding_stands_for_a_check_and_the_rest_are_counted(program):
     assert [name for name, _ in gadgets(whole)[:2]] == ["direct", "direct"]
     assert {name for name, gadget in gadgets(whole) if gadget.doubt} == {"direct", *DOUBTFUL}
     assert short.functions[-1].scan.doubtful == len(gadgets(whole)) - 1
+
+
+def test_a_short_gadget_is_likely_however_input_reaches_it_and_other_shapes_say_why_not(tmp_path):
+    reasons = {
+        "walk": ["it passes the end"],
+        "short_looked_up": [""],
+        "distant": ["its check lies far"],
+        "twice": ["", "a gadget of a better rank"],
+        "dispatch": ["it reads the jump table"],
+    }
+    found = gadgets(scan(build(tmp_path, reasons), confirm=False, all=True))
+    for function, expected in reasons.items():
+        doubts = [gadget.doubt for name, gadget in found if name == function]
+        assert len(doubts) == len(expected), (function, doubts)
+        for doubt, start in zip(doubts, expected, strict=True):
+            assert doubt.startswith(start) and bool(doubt) == bool(start), (function, doubts)
 
 
 def test_doubtful_gadgets_alone_are_not_secure_and_a_baseline_accepts_them(tmp_path):

@@ -64,6 +64,17 @@ class Area:
         self.top = 0
         """Where a frame's locals end."""
 
+    def emptied(self) -> "Area":
+        """One of the same layout, with no cells."""
+        other = Area(is_merged=self.is_merged)
+        other.named_addresses, other.top = self.named_addresses, self.top
+        return other
+
     def end_of(self, start: int) -> int:
         index = bisect_left(self.named_addresses, start + _SMALLEST_ARRAY)
         return self.named_addresses[index] if index < len(self.named_addresses) else start + UNBOUNDED
+
+
+class MemoryObject(NamedTuple):
+    area: Area
+    base: int

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from specsym.model.findings import Channel
 from specsym.scan.domain import UNBOUNDED, Pointer
+from specsym.scan.flow.areas import MemoryObject
 from specsym.scan.flow.graph import Node, NodeRole, Trust
 from specsym.scan.flow.passing import FURTHER
-from specsym.scan.flow.pointsto import MemoryObject
 from specsym.scan.flow.record import ScanRecord
 
 

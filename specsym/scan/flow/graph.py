@@ -46,9 +46,6 @@ THROUGH_CONTROL: Final = 1 << 30
 _STEP_COSTS: Final = {NodeRole.CHOICE: THROUGH_CONTROL, NodeRole.WILD: Trust.UNKNOWN_CALL}
 
 
-_INEXACT: Final = (NodeRole.CHOICE, NodeRole.REACHED, NodeRole.WILD, NodeRole.ANY_CALL)
-
-
 class Taint(NamedTuple):
     """The nodes that the attacker's data reaches, each by its cheapest chain."""
 
@@ -73,6 +70,8 @@ class FlowGraph:
         self.addressed: dict[Node, list[Node]] = {}
         """The loads whose address depends on a node. An attacker who picks the entry picks the value."""
         self.sources: dict[Node, tuple[Trust, str]] = {}
+        self.requests: set[Node] = set()
+        """The sources of the kernel's that say what a module is asked to do. They may come from anywhere."""
         self.guessed: set[Node] = set()
         """What may or may not hold the values that lead to it, such as the result of unknown code."""
         self.guessed_edges: set[tuple[Node, Node]] = set()
@@ -101,28 +100,9 @@ class FlowGraph:
     def taint(self) -> Taint:
         """All that input may have a hand in."""
         costs: dict[Node, int] = {node: trust for node, (trust, _) in self.sources.items()}
-        return self._spread(costs, lambda node: (*self.users[node], *self.addressed.get(node, ())))
+        return self.spread(costs, lambda node: (*self.users[node], *self.addressed.get(node, ())))
 
-    def exact_taint(self, *, by_trust: bool) -> Taint:
-        """What is computed from the attacker's own data, by no guess, choice or look-up in a table.
-
-        Without `by_trust` the shortest chain wins, whatever its source.
-        """
-        costs: dict[Node, int] = {
-            node: trust * by_trust for node, (trust, _) in self.sources.items() if trust < Trust.KERNEL_STATE
-        }
-        inexact = self.guessed.union(node for node, role in enumerate(self.roles) if role in _INEXACT)
-
-        def users(node: Node) -> Iterable[Node]:
-            return (
-                user
-                for user in self.users[node]
-                if not (user in inexact or (node, user) in self.guessed_edges)
-            )
-
-        return self._spread(costs, users)
-
-    def _spread(self, costs: dict[Node, int], users: Callable[[Node], Iterable[Node]]) -> Taint:
+    def spread(self, costs: dict[Node, int], users: Callable[[Node], Iterable[Node]]) -> Taint:
         parents: dict[Node, Node] = {}
         queue = sorted((cost, node) for node, cost in costs.items())
         while queue:

@@ -38,6 +38,10 @@ _USER_MEMBERS: Final = {
 }
 """With how many pointers lead from each to the attacker's data."""
 _DEEPEST_TYPE: Final = 16
+_EXPORT: Final = "__ksymtab_"
+_LASTING: Final = re.compile(r"h?list_(head|node)|rb_node|mutex|(raw_)?spinlock|kref|kobject|\w*refcount\w*")
+"""A structure with a member of such a type outlives a call, so it is state and no request."""
+_LEVELS_OF_A_REQUEST: Final = 3
 
 USER_BUFFERS: Final = {
     "_copy_from_iter": 0,
@@ -70,8 +74,11 @@ class KernelSources:
         self._word, self._entries = image.arch.word, entries
         self.prototypes = KernelPrototypes(image)
         self._data: dict[KernelType, tuple[UserData, ...]] = {}
+        self._requests: dict[KernelType, bool] = {}
         self._places: defaultdict[int, set[str]] = defaultdict(set)
         variables, module, word = Variables(image), image.own_modules[0], image.arch.word
+        names = (entry.name for entry in module.symbols)
+        self.exports = {name.removeprefix(_EXPORT) for name in names if name.startswith(_EXPORT)}
         for table in (entry for entry in module.symbols if entry.kind == SymbolType.OBJECT):
             start = module.value(table) or 0
             for at in filter(image.is_relocated, range(start, start + table.size, word)):
@@ -92,13 +99,40 @@ class KernelSources:
                 return [each for each in self._typed(parameters, is_handler) if each.position < most]
         return [UserArgument(index, True, (UserData(),)) for index in range(1, most) if is_handler]
 
-    def _typed(self, parameters: list[KernelType], is_handler: bool) -> Iterator[UserArgument]:
+    def requests(self, function: int, name: str, most: int) -> list[UserArgument]:
+        """What an entry is asked to do: its numbers, and the structures that last for only the call.
+
+        A first argument that is a pointer is the object that it works on.
+        """
+        with suppress(Exception):
+            if (parameters := self.prototypes.parameters(function, name)) is not None:
+                return [
+                    UserArgument(position, not is_pointer, (UserData(),) * is_pointer)
+                    for position, held in self._in_registers(parameters)
+                    if position < most
+                    if not (is_pointer := held.shape is TypeShape.POINTER)
+                    or (position and self._is_request(held.pointee()))
+                ]
+        return [UserArgument(index, True, ()) for index in range(1, most)]
+
+    def _is_request(self, held: KernelType) -> bool:
+        if held not in self._requests:
+            is_record = held.shape is TypeShape.RECORD and held.size > 0
+            self._requests[held] = is_record and not _is_lasting(held, _LEVELS_OF_A_REQUEST)
+        return self._requests[held]
+
+    def _in_registers(self, parameters: list[KernelType]) -> Iterator[tuple[int, KernelType]]:
         position = 0
         for held in parameters:
-            is_given = is_handler and position > 0
             if held.shape is TypeShape.RECORD:  # Such as a `sockptr_t`. A larger one is on the stack.
                 position += -(-held.size // self._word) if held.size <= 2 * self._word else 0
-                continue
+            else:
+                yield position, held
+                position += 1
+
+    def _typed(self, parameters: list[KernelType], is_handler: bool) -> Iterator[UserArgument]:
+        for position, held in self._in_registers(parameters):
+            is_given = is_handler and position > 0
             if held.shape is not TypeShape.POINTER:
                 yield UserArgument(position, is_given, ())
             elif (pointee := held.pointee()).shape is TypeShape.NUMBER:
@@ -108,7 +142,6 @@ class KernelSources:
                 if pointee not in self._data:
                     self._data[pointee] = tuple(self._user_data(pointee))
                 yield UserArgument(position, False, self._data[pointee])
-            position += 1
 
     def _user_data(self, held: KernelType) -> Iterator[UserData]:
         if (pointers := _pointers_to_shared(held)) is not None:
@@ -119,6 +152,13 @@ class KernelSources:
                 yield UserData(
                     offset, inner.size if inner.shape is TypeShape.RECORD else self._word, pointers
                 )
+
+
+def _is_lasting(held: KernelType, levels: int) -> bool:
+    if held.shape is not TypeShape.RECORD:
+        return False
+    inner = (member for _, _, member in held.members()) if levels else ()
+    return bool(_LASTING.fullmatch(held.name)) or any(_is_lasting(each, levels - 1) for each in inner)
 
 
 def _pointers_to_shared(held: KernelType) -> int | None:

@@ -4,14 +4,16 @@ It is Andersen's analysis, by offset. A pointer with too many targets becomes wi
 object that any wild pointer has held. So no node changes more than a few times, and the cost is near linear.
 """
 
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Set
+from functools import cache
 from typing import Final, NamedTuple
 
 from specsym.binary.image import Image
 from specsym.scan.domain import UNBOUNDED, Pointer
-from specsym.scan.flow.areas import Area, CellKind, MemoryNode
+from specsym.scan.flow.areas import Area, CellKind, MemoryNode, MemoryObject
 from specsym.scan.flow.graph import FlowGraph, Node, NodeRole
+from specsym.scan.flow.pointer_sets import EdgeSet, PointerSets
 
 _LARGEST_TABLE: Final = 1 << 14
 _LONGEST_RECORD: Final = 1024
@@ -19,13 +21,12 @@ _WIDEST_CELL: Final = 8
 _WIDEST_WILD_FIELD: Final = 16
 
 
-class MemoryObject(NamedTuple):
-    area: Area
-    base: int
+class _Access(NamedTuple):
+    pointer: Pointer
+    size: int
+    node: Node
+    writes: bool
 
-
-type _Reach = tuple[int, int]
-"""(offset, span)"""
 
 type TargetCallback = Callable[[MemoryObject, int, int], None]
 """Told of each object that a node may point to, with the offset and span."""
@@ -43,33 +44,32 @@ class PointsTo:
         self.wild = MemoryObject(Area(), 0)
         self.constant = MemoryObject(Area(), 0)
         """Stands for all read-only data that holds no pointer."""
-        self.targets: dict[Node, dict[MemoryObject, _Reach]] = {}
-        self.moves: dict[Node, list[tuple[Node, int, int]]] = {}
+        self.pointers = PointerSets(self.wild, most_targets)
         self.addresses: dict[Node, int] = {}
         """Of the nodes that stand for constant addresses in the image."""
+        self.cells: set[Node] = set()
         self._image = image
         self._graph = graph
         self._most_targets = most_targets
         self._word = image.arch.word
         self._wild_loads = Area()
         """Between the stores to escaped objects and the wild loads. `wild` has the wild stores."""
-        self._newly_escaped: deque[MemoryObject] = deque()
-        self._escaped: set[MemoryObject] = set()
         self._roots: dict[MemoryObject, Node] = {}
         self._watchers: dict[Node, list[TargetCallback]] = {}
-        self._linked: set[tuple[Node, Node]] = set()
-        self._pending: deque[tuple[Node, MemoryObject]] = deque()
+        self._linked = EdgeSet()
         self._opened: deque[tuple[Area, int, int, MemoryNode, bool]] = deque()
         self._constants: dict[int, Node | None] = {}
         self._doubts: dict[tuple[Area, int, bool], Node] = {}
         self._has_solved = False
+        self._accesses: list[_Access] = []
+        self._direct_accesses: list[tuple[Area, int, int, Node, bool, CellKind]] = []
 
     def root(self, target: MemoryObject) -> Node:
         """A node that points to the object."""
         node = self._roots.get(target)
         if node is None:
             node = self._roots[target] = self._graph.node(NodeRole.LINK)
-            self.point(node, target)
+            self.pointers.point(node, target)
         return node
 
     def global_root(self, address: int) -> Node | None:
@@ -79,7 +79,7 @@ class PointsTo:
             if target is not None:
                 self._constants[address] = node = self._graph.node(NodeRole.LINK)
                 self.addresses[node] = address
-                self.point(node, target)
+                self.pointers.point(node, target)
         return self._constants[address]
 
     def _global(self, address: int) -> MemoryObject | None:
@@ -104,34 +104,10 @@ class PointsTo:
                 if value > 0xFFFF and image.segment_at(value):
                     yield value
 
-    def point(self, node: Node, target: MemoryObject, offset: int = 0, span: int = 0) -> None:
-        known = self.targets.setdefault(node, {})
-        if (
-            self.wild in known
-            or target is self.wild
-            or (target not in known and len(known) >= self._most_targets)
-        ):
-            self._escape(target)
-            if self.wild not in known:
-                for other in known:
-                    self._escape(other)
-                known.clear()
-            # Nothing is known of where a wild pointer lies within its object, so fields go by their offsets.
-            target, offset, span = self.wild, 0, 0
-        old = known.get(target)
-        if old is not None:
-            if old == (offset, span) or (old[1] >= UNBOUNDED and old[0] <= max(offset, -1)):
-                return
-            offset, span = max(min(offset, old[0]), -1), UNBOUNDED
-        known[target] = offset, span
-        self._pending.append((node, target))
-
     def move(self, pointer: Pointer, user: Node) -> None:
         """The user may hold that pointer."""
         root, offset, span = self._rebased(pointer)
-        self.moves.setdefault(root, []).append((user, offset, span))
-        for target, reach in list(self.targets.get(root, {}).items()):
-            self.point(user, target, reach[0] + offset, min(reach[1] + span, UNBOUNDED))
+        self.pointers.move(root, user, offset, span)
 
     def _rebased(self, pointer: Pointer) -> Pointer:
         """Where globals share an anchor, as they do the GOT on i386, the displacement picks the object."""
@@ -143,19 +119,19 @@ class PointsTo:
         return pointer if own is None else Pointer(own, 0, span)
 
     def link(self, maker: Node, user: Node) -> None:
-        if (maker, user) not in self._linked:
-            self._linked.add((maker, user))
+        if self._linked.add(maker, user):
             self._graph.connect(maker, user)
-            self.move(Pointer(maker), user)
+            self.pointers.move(maker, user, 0, 0)
 
     def watch(self, node: Node, watcher: TargetCallback) -> None:
         self._watchers.setdefault(node, []).append(watcher)
         if self._has_solved:
-            for target, reach in list(self.targets.get(node, {}).items()):
-                watcher(target, *reach)
+            for target in self.pointers.targets(node):
+                watcher(*target)
 
     def access(self, pointer: Pointer, size: int, node: Node, *, writes: bool) -> None:
         """The node is written to, or read from, `size` bytes there."""
+        self._accesses.append(_Access(pointer, size, node, writes))
         pointer, graph = self._rebased(pointer), self._graph
         # A module's objects are structures, which only a copy from outside fills from end to end.
         is_into_record = (
@@ -179,9 +155,9 @@ class PointsTo:
             is_indexed = span or pointer.span or size >= UNBOUNDED
             is_open = is_indexed and (offset > 0 or is_into_record or self._has_unnamed_neighbours(target))
             kind = CellKind.OPEN_ENDED if is_open and target is not self.wild else CellKind.PLAIN
-            self.access_range(target.area, start, end, node, writes=writes, kind=kind)
+            self._access_range(target.area, start, end, node, writes=writes, kind=kind)
             if target is self.wild and not writes:
-                self.access_range(self._wild_loads, start, end, node, writes=False)
+                self._access_range(self._wild_loads, start, end, node, writes=False)
 
         self.watch(pointer.root, reached)
 
@@ -193,6 +169,7 @@ class PointsTo:
     def reachable(self, start: Node) -> Node:
         """A node that points to all that `start` leads to, through any number of pointers."""
         closure, found = self._graph.node(NodeRole.LINK), self._graph.node(NodeRole.LINK)
+        self._graph.guessed.add(closure)
         self.move(Pointer(start), closure)
         self.access(Pointer(closure), UNBOUNDED, found, writes=False)
         self.move(Pointer(found), closure)
@@ -227,36 +204,63 @@ class PointsTo:
     def access_range(
         self, area: Area, start: int, end: int, node: Node, *, writes: bool, kind: CellKind = CellKind.PLAIN
     ) -> None:
+        self._direct_accesses.append((area, start, end, node, writes, kind))
+        self._access_range(area, start, end, node, writes=writes, kind=kind)
+
+    def _access_range(
+        self, area: Area, start: int, end: int, node: Node, *, writes: bool, kind: CellKind = CellKind.PLAIN
+    ) -> None:
         cell = self._cell(area, start, end, writes, kind)
         if writes:
             self.link(node, cell)
         elif end - start < self._word:
-            if (cell, node) not in self._linked:
-                self._linked.add((cell, node))
+            if self._linked.add(cell, node):
                 self._graph.connect(cell, node)
         else:
             self.link(cell, node)
 
     def solve(self) -> None:
-        pending, self._has_solved = self._pending, True
-        while pending or self._opened or self._newly_escaped:
-            while self._newly_escaped:
-                self._open_object(self._newly_escaped.popleft())
+        self._has_solved = True
+        while self._opened or not self.pointers.is_settled:
+            for target in self.pointers.take_escaped():
+                self._open_object(target)
             while self._opened:
                 self._open(*self._opened.popleft())
-            while pending:
-                node, target = pending.popleft()
-                if (reach := self.targets[node].get(target)) is None:
-                    continue
-                for user, offset, span in self.moves.get(node, ()):
-                    self.point(user, target, reach[0] + offset, min(reach[1] + span, UNBOUNDED))
-                for watcher in self._watchers.get(node, ()):
-                    watcher(target, *reach)
+            self.pointers.propagate(self._watchers)
+
+    def solve_without(self, guesses: Set[Node]) -> None:
+        """Adds a second set of cells, as if no pointer passed through those nodes or a merged area.
+
+        Guesses give most of a module's pointers so many targets that they turn wild, and lose the sure ones.
+        """
+        other = PointsTo(self._image, self._graph, self._most_targets)
+        other.globals.named_addresses = self.globals.named_addresses
+        other.addresses, other._constants = self.addresses.copy(), self._constants.copy()
+        copy_of = cache(lambda area: other.globals if area is self.globals else area.emptied())
+        other.pointers.copy_moves(self.pointers, guesses | self.cells)
+        for node, address in self.addresses.items():
+            other.pointers.point(node, other._global(address) or other.constant)
+        for (area, base), node in self._roots.items():
+            if not area.is_merged:
+                other.pointers.point(node, MemoryObject(copy_of(area), base))
+        for area, start, end, node, writes, kind in self._direct_accesses:
+            if not area.is_merged:
+                other._access_range(copy_of(area), start, end, node, writes=writes, kind=kind)
+        # Most accesses are through the kernel's state, and are never wanted.
+        waiting = defaultdict[Node, list[_Access]](list)
+        for access in (each for each in self._accesses if each.node not in guesses):
+            waiting[self._rebased(access.pointer).root].append(access)
+        other.solve()
+        while roots := list(filter(other.pointers.targets, waiting)):
+            for pointer, size, node, writes in (each for root in roots for each in waiting.pop(root)):
+                other.access(pointer, size, node, writes=writes)
+            other.solve()
+        other.close()
 
     def close(self) -> None:
         """Frees what only solving needs. The watchers refer back to this object."""
         self._watchers.clear()
-        self._linked.clear()
+        self._linked = EdgeSet()
 
     def written_globals(self) -> list[tuple[int, int]]:
         """The (start, end) of all that the program may change."""
@@ -278,6 +282,7 @@ class PointsTo:
             role = NodeRole.CELL if end - start <= _WIDEST_CELL else NodeRole.BUFFER
             role = NodeRole.WILD if area in (self.wild.area, self._wild_loads) else role
             node = area.cells[start, end, writes, kind] = self._graph.node(role)
+            self.cells.add(node)
             if area.is_merged:
                 self._graph.guessed.add(node)
             self._opened.append((area, start, end, MemoryNode(node, kind), writes))
@@ -299,17 +304,11 @@ class PointsTo:
                 if (root := self.global_root(address)) is not None:
                     self.link(root, cell.node)
 
-    def _escape(self, target: MemoryObject) -> None:
-        if target in self._escaped or target is self.wild or target is self.constant:
-            return
-        self._escaped.add(target)
-        area, base = target
-        if area is self.globals and not ((segment := self._image.segment_at(base)) and segment.writable):
-            return
-        self._newly_escaped.append(target)
-
     def _open_object(self, target: MemoryObject) -> None:
         area, base = target
+        segment = self._image.segment_at(base) if area is self.globals else None
+        if area is self.constant.area or (area is self.globals and not (segment and segment.writable)):
+            return
         limit = self.end_of(area, base)
         area.escaped.add(base, limit, None)
         for writes, table in ((True, area.writers), (False, area.readers)):

@@ -12,10 +12,10 @@ from specsym.model.findings import Channel
 from specsym.model.limits import Limits
 from specsym.model.stops import Stop
 from specsym.scan.domain import UNBOUNDED, Pointer
-from specsym.scan.flow.areas import Area
+from specsym.scan.flow.areas import Area, MemoryObject
 from specsym.scan.flow.graph import FlowGraph, Node, NodeRole, Trust
 from specsym.scan.flow.passing import PassingLocations
-from specsym.scan.flow.pointsto import MemoryObject, PointsTo
+from specsym.scan.flow.pointsto import PointsTo
 
 
 class IndexedAccess(NamedTuple):
@@ -33,6 +33,15 @@ class IndexedAccess(NamedTuple):
     """The function compares this very pointer with a bound."""
     length_checks: tuple[int, ...] = ()
     """For a fixed offset, the function's branches that compare something with just that length."""
+
+
+class Operand(NamedTuple):
+    """One side of a branch's comparison."""
+
+    inputs: list[Node]
+    unmasked: list[Node]
+    is_flag: bool
+    """It is 0 or 1, as the outcome of an earlier comparison is."""
 
 
 class ControlNode(NamedTuple):
@@ -87,6 +96,10 @@ class ScanRecord:
     """What each conditional branch tests."""
     masked_tests: dict[int, list[Node]] = field(default_factory=dict)
     """Those of them that it tests under a mask."""
+    operands: dict[int, dict[int, Operand]] = field(default_factory=dict)
+    """The values that it compares, by the slots that hold them."""
+    flags: set[Node] = field(default_factory=set)
+    """The stores of a value that is 0 or 1."""
     transmits: dict[Node, list[tuple[int, Channel]]] = field(default_factory=dict)
     """The instructions whose line or direction depends on each node."""
     displacements: list[tuple[Node, list[Node]]] = field(default_factory=list)
@@ -95,8 +108,10 @@ class ScanRecord:
     """For a load, the first in its function whose address is made in the same way."""
     clamps: dict[Node, frozenset[int]] = field(default_factory=dict)
     """For the result of a clamp, the branches whose misprediction it makes harmless."""
+    zeroing_clamps: set[Node] = field(default_factory=set)
+    """Those that give 0 for a value past the bound, as one against speculation does, and no minimum."""
     clamp_bounds: dict[Node, list[Node]] = field(default_factory=dict)
-    """For the same, what a bound that is no constant may be made from."""
+    """For each clamp, what a bound that is no constant may be made from."""
     bulk_accesses: set[int] = field(default_factory=set)
     """The `rep` instructions."""
     lengths: dict[int, set[Node]] = field(default_factory=dict)

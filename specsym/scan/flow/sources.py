@@ -12,12 +12,11 @@ from specsym.binary.library_models.run_time import INPUT_VARIABLES
 from specsym.binary.pointers.entry_points import indirect_entries
 from specsym.machine.values.abstract import AbstractValue
 from specsym.model.errors import UsageError
-from specsym.scan.flow.areas import Area
+from specsym.scan.flow.areas import Area, MemoryObject
 from specsym.scan.flow.dispatch import Dispatcher
 from specsym.scan.flow.graph import Node, Trust
-from specsym.scan.flow.kernel import USER_BUFFERS, KernelSources, UserData
+from specsym.scan.flow.kernel import USER_BUFFERS, KernelSources, UserArgument, UserData
 from specsym.scan.flow.passing import FURTHER, ON_STACK
-from specsym.scan.flow.pointsto import MemoryObject
 from specsym.scan.flow.record import ScanRecord
 from specsym.scan.flow.variables import exported_variables, imported_variables
 from specsym.summaries.embedded import library_name
@@ -135,7 +134,7 @@ class Sources:
         for function in sorted(exported):
             self._arguments(function, Trust.KERNEL_STATE if is_kernel else Trust.ARGUMENT)
         if is_kernel:
-            self._user_arguments(KernelSources(image, exported))
+            self._kernel_arguments(exported)
         for function in self._named.entries:
             self._arguments(function, Trust.INPUT)
         for symbol in self._named.variables:
@@ -233,23 +232,32 @@ class Sources:
                 record.memory.link(behind, sources[name])
             record.memory.link(sources[name], record.parameter(function, location))
 
-    def _user_arguments(self, kernel: KernelSources) -> None:
-        record, locations = self._record, self._image.arch.convention.arguments
+    def _kernel_arguments(self, entries: set[int]) -> None:
+        record, most = self._record, len(self._image.arch.convention.arguments)
+        kernel = KernelSources(self._image, entries)
         record.notes += filter(None, [kernel.prototypes.problem])
+        # A function that only the module itself calls is asked just what its callers pass.
+        inner = {block.callee for block in record.program.blocks.values()} - record.program.pointed_to
         used = (each for each, summary in record.summaries.items() if summary.parameters)
         for function in filter(self._image.is_own, used):
             name = self.name_of(function)
-            for position, is_number, data in kernel.arguments(function, name, len(locations)):
-                parameter, what = record.parameter(function, locations[position]), f"argument {position + 1}"
-                if is_number:
-                    record.graph.connect(
-                        record.graph.source(Trust.ARGUMENT, f"{what} of {name}", function), parameter
-                    )
-                if data:
-                    source = record.graph.source(
-                        Trust.ARGUMENT, f"the data behind {what} of {name}", function
-                    )
-                    record.memory.link(self._holding(data, source), parameter)
+            for argument in kernel.arguments(function, name, most):
+                if argument.is_number or argument.data:
+                    self._supply(function, argument, Trust.ARGUMENT)
+            is_asked = function in entries and (function not in inner or name in kernel.exports)
+            for argument in kernel.requests(function, name, most) if is_asked else ():
+                record.graph.requests.add(self._supply(function, argument, Trust.KERNEL_STATE))
+
+    def _supply(self, function: int, argument: UserArgument, trust: Trust) -> Node:
+        record, (position, is_number, data) = self._record, argument
+        parameter = record.parameter(function, self._image.arch.convention.arguments[position])
+        what = f"argument {position + 1} of {self.name_of(function)}"
+        source = record.graph.source(trust, what if is_number else f"the data behind {what}", function)
+        if is_number:
+            record.graph.connect(source, parameter)
+        if data:
+            record.memory.link(self._holding(data, source), parameter)
+        return source
 
     def _holding(self, parts: Sequence[UserData], source: Node) -> Node:
         record, area = self._record, Area()

@@ -176,6 +176,7 @@ class FrameAccesses:
         node = self.trace.node(key := (site, "clamp"), NodeRole.CLAMP)
         self.trace.flow(key, domain.labelled(result, result.inputs, 0), node)
         self.trace.record.clamps[node] = clamp.checks
+        self.trace.record.zeroing_clamps.update([node] if clamp.gives_zero else ())
         if clamp.highest is None:
             bound = result.inputs & ~inputs_of(unclamped)
             self.trace.record.clamp_bounds[node] = domain.nodes(bound or result.inputs)
@@ -184,6 +185,16 @@ class FrameAccesses:
             result, foreign = domain.within(result, result.low, clamp.highest), 0
         self._clamped |= (masked := domain.input_bit(node) << 1)
         registers[clamp.slot] = domain.labelled(result, masked, foreign)
+
+    def mask(self, site: int, slot: int) -> None:
+        """What may be a clamp passes its value through a node of its own, and confines nothing."""
+        result = self.word(self.state.registers[slot])
+        if result.inputs and not result.fixed:
+            node = self.trace.node(key := (site, "mask"), NodeRole.CLAMP)
+            self.trace.flow(key, self.domain.labelled(result, result.inputs, 0), node)
+            self.trace.record.zeroing_clamps.add(node)
+            own = self.domain.input_bit(node) << (not self.domain.unmasked(result.inputs))
+            self.state.registers[slot] = self.domain.labelled(result, own, result.foreign)
 
     def touch(self, address: Value, site: Site) -> None:
         self.trace.touch((site.address, site), site.channel, self.word(address))

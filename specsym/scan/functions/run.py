@@ -23,6 +23,7 @@ from specsym.scan.functions.calls import Calls
 from specsym.scan.functions.control_dependence import ControlDependence
 from specsym.scan.functions.control_flow import ControlFlow
 from specsym.scan.functions.frame import FrameAccesses, inputs_of
+from specsym.scan.functions.masking import makes_mask, uses_of_mask
 from specsym.scan.functions.summarising import summarise
 from specsym.scan.functions.trace import FunctionTrace
 
@@ -30,8 +31,8 @@ type _Arrival = tuple[State, int]
 """A state, and its lowest local whose address has escaped."""
 
 _APART: Final = (Flow.REPEAT, Flow.SYSTEM_CALL, Flow.UNSUPPORTED)
-_COMPARED_WITH: Final = "cc_dep2"
-"""The register that keeps a comparison's second operand, wherever there are flags."""
+_COMPARED: Final = ("cc_dep1", "cc_dep2")
+"""The registers that keep a comparison's operands, wherever there are flags."""
 _BLOCKS_BEFORE_A_CLAMP: Final = 5
 """Searched for its comparison, and for the branches that it makes harmless."""
 _LONGEST_REPEAT: Final = (1 << 32) - 1
@@ -60,6 +61,7 @@ class FunctionRun:
         self._code: dict[int, list[tuple[Instruction, BoundBlock]]] = {}
         self._controls: dict[int, tuple[int, int]] = {}
         self._clamps: dict[int, Clamp] = {}
+        self._maskings: set[int] = set()
         self._edges: dict[tuple[int, int], _Arrival] = {}
         self._heads: dict[int, _Arrival] = {}
         self._returned: dict[int, Registers] = {}
@@ -98,6 +100,7 @@ class FunctionRun:
         self._record.summaries[entry] = summarise(
             frame, entered, list(self._returned.values()), way_out, used
         )
+        frame.values.close()
 
     def _arrive(self, origin: Block, address: int, backward: bool) -> bool:
         """Whether the block has to run again."""
@@ -162,14 +165,17 @@ class FunctionRun:
                 condition, compared = None if last.condition is None else code.condition(), code.compared()
             if clamp:
                 self._frame.clamp(last.address, clamp, unclamped)
+            elif last.address in self._maskings and last.flow is Flow.NEXT:
+                self._frame.mask(last.address, last.writes[0][0])
             elif last.flow is Flow.SYSTEM_CALL:
                 self._calls.system_call(last.address)
         self._note_frame_bases(block, is_call=block.exit in CALL_EXITS)
         if block.exit is Exit.BRANCH and condition is not None:
             self._trace.decide(site, inputs_of(condition))
             self._choices.tested[block.address] = self._trace.branches[site] = inputs_of(condition, *compared)
-            for limit in (registers[slot] for slot in self._compared_slots(last)):
-                if type(limit) is int:
+            operands = self._trace.compared[site] = {at: registers[at] for at in self._compared_slots(last)}
+            for slot, limit in operands.items():
+                if type(limit) is int and slot != self._slots.get(_COMPARED[0]):
                     self._trace.limits.setdefault(limit, set()).add(site)
         elif target is not None and block.exit is not Exit.RETURN:
             self._trace.decide(site, inputs_of(target))
@@ -187,8 +193,8 @@ class FunctionRun:
             self._frame.state = state
 
     def _compared_slots(self, branch: Instruction) -> set[int]:
-        if _COMPARED_WITH in self._slots:
-            return {self._slots[_COMPARED_WITH]}
+        if _COMPARED[0] in self._slots:
+            return {self._slots[name] for name in _COMPARED}
         return slots_deciding(branch.condition or 0) or set()
 
     def _note_frame_bases(self, block: Block, *, is_call: bool = False) -> None:
@@ -225,15 +231,15 @@ class FunctionRun:
         if any(map(may_clamp, lifted)):
             path = self._flow.only_way_to(block.address, _BLOCKS_BEFORE_A_CLAMP)
             self._clamps |= clamps_in(path, self._lifted, self._record.image.arch)
+        for maker in filter(makes_mask, lifted):
+            self._note_uses(maker, block)
         if fences := [each.address for each in lifted if each.flow in self._fences]:
             self._record.barriers[block.address] = fences
         written = {slot for each in lifted for slot, _ in each.writes}
         self._frame.changed |= written
         written.update([self._record.image.arch.convention.result] if block.exit in CALL_EXITS else [])
         self._choices.written[block.address] = written & self._value_slots
-        runs = groupby(
-            lifted, lambda each: each.address if each.flow in _APART or each.address in self._clamps else None
-        )
+        runs = groupby(lifted, self._apart)
         pieces = []
         for run in (list(group) for _, group in runs):
             last = run[-1]
@@ -243,6 +249,18 @@ class FunctionRun:
             else:
                 pieces.append((last, self._bound(*([last.repeat.body] if last.repeat else run))))
         return pieces
+
+    def _apart(self, instruction: Instruction) -> int | None:
+        """Its address, if it must run by itself."""
+        at = instruction.address
+        return at if instruction.flow in _APART or at in self._clamps or at in self._maskings else None
+
+    def _note_uses(self, mask: Instruction, block: Block) -> None:
+        blocks, clobbered = self._record.program.blocks, set(self._record.image.arch.convention.clobbered)
+        uses = uses_of_mask(
+            mask, block.address, lambda at: self._lifted(blocks[at]), self._flow.successors, clobbered
+        )
+        self._maskings.update(each.address for each in uses if each.writes[0][0] in self._value_slots)
 
     def _bound(self, *instructions: Instruction) -> BoundBlock:
         block = self._blocks.of(*instructions)

@@ -12,11 +12,10 @@ from specsym.machine.values.abstract import AbstractValue
 from specsym.machine.values.terms import Value
 from specsym.model.findings import Channel
 from specsym.scan.domain import DRIFTING, UNBOUNDED, Pointer, ScanDomain
-from specsym.scan.flow.areas import Area, CellKind
+from specsym.scan.flow.areas import Area, CellKind, MemoryObject
 from specsym.scan.flow.graph import Node, NodeRole
 from specsym.scan.flow.passing import FURTHER, ON_STACK, STACK_WORDS
-from specsym.scan.flow.pointsto import MemoryObject
-from specsym.scan.flow.record import IndexedAccess, ScanRecord
+from specsym.scan.flow.record import IndexedAccess, Operand, ScanRecord
 
 type EventKey = tuple[int, Hashable]
 """An instruction's address, and which of its effects."""
@@ -44,6 +43,7 @@ class FunctionTrace:
         self.domain = ScanDomain(arch.bits, partial(type(self)._root_of, proxy(self)))
         self.allocations: set[Node] = set()
         self.branches: dict[int, int] = {}
+        self.compared: dict[int, dict[int, Value]] = {}
         self.limits: dict[int, set[int]] = {}
         """By constant, the branches that compare a value with it."""
         self.dereferenced: set[Node] = set()
@@ -119,6 +119,7 @@ class FunctionTrace:
             abstract = domain.abstract(value, 8 * size) if lowest_escaped <= address else None
             if abstract and (abstract.inputs or abstract.foreign):
                 self.flow(key, abstract, node := self.node(key, NodeRole.STORE))
+                record.flags.update([node] if abstract.high == 1 else ())
                 end = address + size
                 kind = CellKind.DIRECT if self.ordered else CellKind.PLAIN
                 memory.access_range(self.frame, address, end, node, writes=True, kind=kind)
@@ -145,9 +146,18 @@ class FunctionTrace:
         for site, tested in self.branches.items():
             record.branches[site] = [*record.branches.get(site, ()), *domain.nodes(tested)]
             record.masked_tests[site] = domain.unmasked(tested >> 1)
+            record.operands[site] = {
+                slot: self._operand(each.abstract)
+                for slot, each in self.compared[site].items()
+                if not isinstance(each, int)
+            }
         self._note_named_addresses()
         self.dereferenced = {pointer.root for pointer in domain.pointers(foreign)}
         return {*domain.nodes(inputs), *self.dereferenced, *self._lay_out_arguments(domain.pointers(foreign))}
+
+    def _operand(self, value: AbstractValue) -> Operand:
+        inputs, unmasked = self.domain.nodes(value.inputs), self.domain.unmasked(value.inputs)
+        return Operand(inputs, unmasked, value.high == 1 and inputs == unmasked)
 
     def _lay_out_arguments(self, pointers: list[Pointer]) -> list[Node]:
         """Puts the stack arguments in the frame, if a pointer leads there: `va_list`, or a structure."""
@@ -227,4 +237,7 @@ class FunctionTrace:
             pointers = domain.pointers(address.foreign)
             places = frozenset((reloads.get(root, root), offset, span) for root, offset, span in pointers)
             if (first := firsts.setdefault((inputs, places, size), node)) != node:
+                reloads[node] = first
+        for start, size, node in self._local_reads.values():
+            if (first := firsts.setdefault((start, size), node)) != node:
                 reloads[node] = first

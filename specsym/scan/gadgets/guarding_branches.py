@@ -17,27 +17,30 @@ class GuardingBranches:
     def __init__(self, record: ScanRecord, costs: dict[Node, int]) -> None:
         self._record = record
         self._costs = costs
+        self._known_makers: dict[Node, list[Node]] = {}
         self._testers: defaultdict[Node, set[int]] = defaultdict(set)
-        for branch, tested in record.branches.items():
-            if costs.keys().isdisjoint(tested):
-                continue
+        self.tainted = {at for at, tested in record.branches.items() if not costs.keys().isdisjoint(tested)}
+        for branch in self.tainted:
+            tested = record.branches[branch]
             is_flag = all(costs.get(node, THROUGH_CONTROL) >= THROUGH_CONTROL for node in tested)
             for node in self._related(tested, is_flag=is_flag):
                 self._testers[node].add(branch)
 
     def branches(self, access: IndexedAccess) -> set[int]:
-        """Whichever value a branch chooses, a mask still confines it."""
+        """The tainted ones. Whichever value a branch chooses, a mask still confines it."""
         choices = self._record.choices
         found: set[int] = set()
         for node in self._related(access.unmasked):
-            found.update(self._testers.get(node, ()), choices[node].branches if node in choices else ())
+            found.update(self._testers.get(node, ()))
+            if node in choices:
+                found.update(self.tainted.intersection(choices[node].branches))
         for node in self._related(set(access.inputs).difference(access.unmasked)) - choices.keys():
             found.update(self._testers.get(node, ()))
         return found
 
     def _related(self, nodes: Iterable[Node], *, is_flag: bool = False) -> set[Node]:
         """The tainted values that these were lately made from. Two bytes of one buffer are not related."""
-        record, graph, costs = self._record, self._record.graph, self._costs
+        record, costs = self._record, self._costs
         found = dict.fromkeys(sorted(node for node in nodes if node in costs))
         pending, most = deque(found), len(found) + _MOST_RELATED
         while pending and len(found) < most:
@@ -45,12 +48,19 @@ class GuardingBranches:
             # A flag stands for what was tested to set it. A counter does not, for what ends its loop.
             if node in record.choices and (not is_flag or record.choices[node].of_rounds):
                 continue
-            is_unknown_call = node in graph.guessed and graph.roles[node] is NodeRole.RESULT
-            makers = [maker for maker in graph.makers[node] if maker in costs]
-            # What a branch chooses, or a caller passes, is never a mere alias.
-            if len(makers) <= _MOST_MAKERS or graph.roles[node] in _NO_ALIASES or is_unknown_call:
-                for maker in makers:
-                    if maker not in found and graph.roles[maker] not in _SHARED:
-                        found[maker] = None
-                        pending.append(maker)
+            for maker in self._makers(node):
+                if maker not in found:
+                    found[maker] = None
+                    pending.append(maker)
         return {record.reloads.get(node, node) for node in found}
+
+    def _makers(self, node: Node) -> list[Node]:
+        if (found := self._known_makers.get(node)) is None:
+            graph = self._record.graph
+            is_unknown_call = node in graph.guessed and graph.roles[node] is NodeRole.RESULT
+            makers = [maker for maker in graph.makers[node] if maker in self._costs]
+            # What a branch chooses, or a caller passes, is never a mere alias.
+            if len(makers) > _MOST_MAKERS and graph.roles[node] not in _NO_ALIASES and not is_unknown_call:
+                makers = []
+            found = self._known_makers[node] = [each for each in makers if graph.roles[each] not in _SHARED]
+        return found

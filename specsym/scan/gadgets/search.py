@@ -23,6 +23,7 @@ _REACH_BITS: Final = 6
 """Reaches rank alike unless they differ by about this many powers of two."""
 _MANY_STORES: Final = 2
 _SHORT_LIST: Final = 10
+_READS: Final = (GadgetKind.READ, GadgetKind.LOAD)
 _DOUBTS: Final = list(GadgetDoubt)
 
 
@@ -48,9 +49,9 @@ class Match:
     reach: int
     """Roughly how many bytes input can move it over."""
     check: tuple[int, frozenset[Node]] | None
-    """The branch that tests the attacker's own values in its index, and those values."""
-    array: object | None
-    """A global array, and the variable that advances through it."""
+    """The branch that checks its index, and what that tests."""
+    arrays: set[object]
+    """Of the gadgets that share one of these, only the best is likely."""
     stands_for: tuple[int, ...] = ()
     """The other accesses behind that check, nearest first."""
 
@@ -95,9 +96,9 @@ class GadgetSearch:
         )
         self._taint = record.graph.taint()
         self.costs = costs = self._taint.costs
-        self._branches = {site for site, tested in record.branches.items() if any(n in costs for n in tested)}
         self._steering = InputSteering(record, costs)
         self._guards = GuardingBranches(record, costs)
+        self._branches = self._guards.tainted
         self._tiers = Tiers(record, self._taint)
         self._masks = Masks(record.program, record.image)
         self._armed_branches = {branch for branch, _ in self._masks.armed}
@@ -135,7 +136,7 @@ class GadgetSearch:
             for starts in (self._reads, self._leaks, self._stores)
         ]
         counts = BranchCounts(len(self._record.branches), len(self._branches), *reaching)
-        ranked = _by_tier(matches.values(), nearest_first=self._first_loads)
+        ranked = _by_tier(matches.values())
         # A module's doubtful gadgets are mostly the kernel's own indices, however few they are.
         is_short = len(ranked) <= _SHORT_LIST and not self._is_kernel
         if is_short and not self._request.doubtful and any(match.doubt for match in ranked):
@@ -145,7 +146,7 @@ class GadgetSearch:
         return Matches(listed, len(ranked) - len(listed), counts, self._first_loads, is_short)
 
     def _window_of(
-        self, access: IndexedAccess, block: Block, index: int, sharers: set[int]
+        self, access: IndexedAccess, block: Block, index: int, sharers: set[int], *, is_shown: bool
     ) -> _Window | None:
         record = self._record
         tainted = [node for node in access.inputs if node in self.costs]
@@ -155,9 +156,11 @@ class GadgetSearch:
         if not (tainted or checks) or self._windows.is_fenced(block, block.address, access.site):
             return None
         steer = self._steering.of(access) if tainted else None
-        guards = self._guards.branches(access) & self._branches if steer else set()
-        harmless = frozenset[int]().union(*(record.clamps.get(node, ()) for node in access.inputs))
-        guards = guards - harmless | checks
+        # Where every branch counts, the guards only pick the one to show.
+        guards = self._guards.branches(access) if steer and (is_shown or not steer.free) else set()
+        harmless = {branch for node in access.inputs for branch in record.clamps.get(node, ())}
+        guards -= harmless
+        guards |= checks
         if checks and not steer:
             steer = Steer(0, False)
             tainted = [node for branch in checks for node in record.branches[branch] if node in self.costs]
@@ -190,38 +193,37 @@ class GadgetSearch:
     def _match(self, access: IndexedAccess) -> Match | None:
         record, request, sharers = self._record, self._request, set[int]()
         position = self._windows.position(access.site)
-        window = position and self._window_of(access, *position, sharers)
+        tiers = self._tiers
+        is_shown = request.doubtful or tiers.may_be_picked(access)
+        window = position and self._window_of(access, *position, sharers, is_shown=is_shown)
         if position is None or window is None:
             return None
         (block, index), (before, guards, tainted, steer) = position, window
-        checks, reach = self._tiers.checks(access), steer.reach if steer else 0
-        is_unlimited = reach == UNBOUNDED and self._tiers.is_never_checked(access)
+        candidates, reach = tiers.candidates(access), steer.reach if steer else 0
+        is_unlimited = reach == UNBOUNDED and tiers.is_never_checked(access)
         # Of a gadget that is only counted, one edge and one transmit will do.
-        in_full = request.doubtful or checks or is_unlimited
+        in_full = request.doubtful or candidates or is_unlimited
         most = max(request.most_edges, record.limits.scan_guards) if in_full else 1
         if not (nearest := list(islice(before, most))):
             return None
         edges, nearest = nearest[: request.most_edges], nearest[: record.limits.scan_guards]
         complete = len(edges) < request.most_edges
-        checking = (
-            edge
-            for edge in nearest
-            if edge.branch in checks and self._tiers.is_check(edge.branch, edge.successor)
-        )
-        check = min(checking, key=lambda edge: not checks[edge.branch], default=None)
-        guard = check or next((edge for edge in nearest if edge.branch in guards), None)
-        doubt = GadgetDoubt.NONE if check or is_unlimited else self._tiers.doubt(access, tainted)
+        check = tiers.check(access, candidates, nearest)
+        guard = check.edge if check else next((edge for edge in nearest if edge.branch in guards), None)
 
         _note(self._stores if access.value is None else self._reads, block.address, index + 1)
         kind, transmits, through_memory, soonest = GadgetKind.READ, [], False, 0
         if access.value is None:
             kind = self._store_kind(access)
         else:
-            effort = request.transmit_effort if request.doubtful or not doubt else 0
+            effort = request.transmit_effort if request.doubtful or check or is_unlimited else 0
             new_search = partial(TransmitSearch, record, self._windows, access.site, block, index, effort)
             room = self._window - edges[0].distance
             transmits = [] if effort else (search := new_search()).run_nearby(access.value, room)
-            if transmits := transmits or (search := new_search()).run(access.value, room):
+            # A first load that is only counted is a gadget with a transmit or without.
+            if not transmits and (effort or not self._first_loads):
+                transmits = (search := new_search()).run(access.value, room)
+            if transmits:
                 soonest, complete = min(transmits).distance, complete and search.complete
                 sharers, through_memory = sharers | search.sharers, search.through_memory
                 _note(self._leaks, block.address, index + 1 + soonest)
@@ -230,20 +232,24 @@ class GadgetSearch:
                 kind = GadgetKind.LOAD
             else:
                 return None
+        doubt = check and tiers.checked_doubt(access, check, reach, soonest)
+        if doubt is None:
+            doubt = GadgetDoubt.NONE if is_unlimited else tiers.doubt(access, tainted)
         onward = transmits[0].distance if transmits else 0
         likely = [*filter(None, [guard]), *(edge for edge in edges if edge.branch in self._branches)]
         first = next((edge for edge in likely if edge.distance + onward <= self._window), edges[0])
-        exact = self._tiers.index(access) or (record.branches[check.branch] if check else [])
-        taint, exact = self._tiers.exact, [node for node in exact if node in self._tiers.exact.costs]
-        taint = taint if exact else self._taint
-        cost, source = min((taint.costs[node], node) for node in exact or tainted)
+        exact = tiers.index(access)
+        sourced = ((tiers.exact, exact), (tiers.requested, tiers.request(access)), (self._taint, tainted))
+        taint, nodes = next(each for each in sourced if each[1])
+        cost, source = min((taint.costs[node], node) for node in nodes)
         chain = taint.chain(source)
         rank = (
-            kind not in (GadgetKind.READ, GadgetKind.LOAD),
+            not exact,
+            kind not in _READS,
             check is None,
+            check is None or not check.is_direct,
             # Each time that a value waits in memory, it may be mistaken for another.
-            min(sum(record.graph.roles[node] is NodeRole.STORE for node in chain), _MANY_STORES),
-            check is None or not checks[check.branch],
+            min(sum(record.graph.roles[node] is NodeRole.STORE for node in chain[2:]), _MANY_STORES),
             # A walk passes the end of its buffer by little, and a library call is only modelled.
             reach == DRIFTING or (access.site == block.last.address and block.exit is Exit.CALL),
             min(cost, THROUGH_CONTROL) // Trust.ARGUMENT,
@@ -280,8 +286,8 @@ class GadgetSearch:
             through_memory=through_memory,
             doubt=doubt,
             reach=reach,
-            check=check and (check.branch, frozenset(record.reloads.get(node, node) for node in exact)),
-            array=self._tiers.array_and_variable(access),
+            check=check and (check.edge.branch, check.nodes),
+            arrays=set() if doubt else tiers.arrays(access),
         )
 
     def _store_kind(self, access: IndexedAccess) -> GadgetKind:
@@ -308,28 +314,26 @@ def _merged(match: Match, other: Match) -> Match:
     )
 
 
-def _by_tier(matches: Iterable[Match], *, nearest_first: bool) -> list[Match]:
+def _by_tier(matches: Iterable[Match]) -> list[Match]:
     """One clamp mends all the accesses behind a check, so only one of them is likely.
 
-    That is the best; or where first loads count the nearest read, with the rank of the best.
+    That is the nearest read, with the rank of the best.
     """
     behind: dict[object, list[Match]] = {}
     for match in sorted(matches, key=lambda match: match.rank):
         behind.setdefault((not match.doubt and match.check) or id(match), []).append(match)
     arrays, found = set[object](), []
     for group in behind.values():
-        first = group[0]
-        if nearest_first:
-            first = min(group, key=lambda match: (match.rank[0], match.edges[0].distance))
+        first = min(group, key=lambda match: (match.kind not in _READS, match.edges[0].distance))
         others = sorted(
             (each for each in group if each is not first), key=lambda each: each.edges[0].distance
         )
         first = replace(first, stands_for=tuple(each.access for each in others)) if others else first
-        if not first.doubt and first.array and first.array in arrays:
+        if first.arrays & arrays:
             found.append(replace(first, doubt=GadgetDoubt.SAME_ARRAY))
         else:
             found.append(first)
-            arrays.update(() if first.doubt else [first.array])
+            arrays |= first.arrays
         found += (replace(match, doubt=GadgetDoubt.REPEATED) for match in others)
     return sorted(found, key=lambda match: _DOUBTS.index(match.doubt))
 

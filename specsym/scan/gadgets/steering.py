@@ -51,7 +51,7 @@ class InputSteering:
     def is_of_unknown_length(self, access: IndexedAccess) -> bool:
         """Whether it may be to an allocation or to a caller's buffer, and not to a variable."""
         memory = self._record.memory
-        targets = (each for root, _, _ in access.pointers for each in memory.targets.get(root, ()))
+        targets = (each for root, _, _ in access.pointers for each, _, _ in memory.pointers.targets(root))
         return any(
             each.area is not memory.globals and not each.area.top and each is not memory.constant
             for each in targets
@@ -95,15 +95,16 @@ class InputSteering:
         found = {
             node
             for node, cost in self._costs.items()
-            if cost < Trust.ARGUMENT and graph.roles[node] is NodeRole.STORE and not memory.targets.get(node)
+            if cost < Trust.ARGUMENT and graph.roles[node] is NodeRole.STORE
+            if not memory.pointers.targets(node)
         }
         pending = list(found)
         while pending:
             node = pending.pop()
             is_raw = any(graph.roles[maker] is NodeRole.SOURCE for maker in graph.makers[node])
-            for user, _, span in memory.moves.get(node, ()):
+            for user, span in memory.pointers.moves(node):
                 # Where fields or objects could not be told apart, numbers and pointers mix all the time.
-                targets, role = memory.targets.get(user, {}), graph.roles[user]
+                targets, role = [each for each, _, _ in memory.pointers.targets(user)], graph.roles[user]
                 is_read_in = role is NodeRole.BUFFER and is_raw and not targets
                 is_mixed = memory.wild in targets or (role in _SHARED and not is_read_in)
                 if not (span or is_mixed or user in found):
@@ -117,7 +118,7 @@ class InputSteering:
         found = {node for node, inputs in record.displacements if any(map(self._is_direct, inputs))}
         pending = list(found)
         while pending:
-            for user, _, _ in record.memory.moves.get(pending.pop(), ()):
+            for user, _ in record.memory.pointers.moves(pending.pop()):
                 if user not in found and record.graph.roles[user] not in _SHARED:
                     found.add(user)
                     pending.append(user)

@@ -2,6 +2,7 @@
 
 import sys
 from collections import deque
+from itertools import islice
 from typing import Final, NamedTuple
 
 from specsym.binary.cfg import Block, Exit
@@ -11,6 +12,7 @@ from specsym.scan.flow.graph import Node, NodeRole
 from specsym.scan.flow.record import ScanRecord
 
 _NEARBY_BLOCKS: Final = 12
+_NEARBY_VALUES: Final = 32
 _NOT_FOLLOWED: Final = (NodeRole.CHOICE, NodeRole.REACHED, NodeRole.WILD)
 
 
@@ -41,13 +43,13 @@ class TransmitSearch:
         self._effort = effort
         self._found: set[Transmit] = set()
         self._is_call = read == block.last.address and block.exit not in (Exit.FALL, Exit.UNDECODED)
-        self._most_blocks = sys.maxsize
+        self._most_blocks = self._most_values = sys.maxsize
         fenced = windows.is_fenced(block, read, block.end)
         self._ahead = None if fenced else windows.blocks_after(block, self.sharers)
 
     def run_nearby(self, value: Node, limit: int) -> list[Transmit]:
-        """Only in the nearest blocks. Showing that a use lies outside the window takes all its blocks."""
-        self._most_blocks = _NEARBY_BLOCKS
+        """Only the nearest blocks and values. To show that a use lies outside the window takes them all."""
+        self._most_blocks, self._most_values = _NEARBY_BLOCKS, _NEARBY_VALUES
         found, self.complete = self.run(value, limit), False
         return found
 
@@ -55,7 +57,7 @@ class TransmitSearch:
         """Those within `limit` instructions, accesses before branches and then the nearest first."""
         graph, found = self._record.graph, self._found
         pending, seen = deque([(value, 0, False)]), {value}
-        while pending and self.complete:
+        while pending and self.complete and len(seen) <= self._most_values:
             node, made_at, aliased = pending.popleft()
             for site, channel in self._record.transmits.get(node, ()):
                 # One instruction may both load a pointer and jump to it, and one call may do much more.
@@ -64,7 +66,7 @@ class TransmitSearch:
                 if reached and made_at <= reached.distance <= limit:
                     found.add(Transmit(reached.distance, site, channel, reached.outermost))
                     self.through_memory |= aliased
-            for user in graph.users[node]:
+            for user in islice(graph.users[node], self._most_values):
                 if found and len(seen) > self._effort:
                     self.complete = False
                     break
