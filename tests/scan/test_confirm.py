@@ -146,3 +146,21 @@ def test_what_a_check_cannot_see_is_not_cleared(tmp_path, case, symbols, options
 def test_a_clamped_store_is_cleared(built):
     [summary] = scan(built(UNCLEARABLE, "-O2", "-g", "-DCLAMPED_STORE"), confirm=True).functions
     assert (summary.scan.candidates, summary.scan.cleared) == (1, 1)
+
+
+def test_the_directed_search_passes_a_long_loop_and_goes_back_for_another_index(tmp_path):
+    (tmp_path / "deep.c").write_text("""
+        unsigned char table[16], lines[256 * 64];
+        volatile unsigned long count = 16, seen;
+        int deep(const char *used, unsigned long index, int is_new) {
+            if (__builtin_expect(!is_new, 0)) seen = seen = seen = 1; else { index = 0; seen = 2; }
+            for (int at = 0; at < 40; at++)
+                if (used[at]) seen = at;
+            return index < count ? lines[table[index] * 64] : 0;
+        }""")
+    [image] = load([str(tmp_path / "deep.c")])
+    [function] = image.functions("deep")
+    gadgets = scan_image(image, ScanRequest()).gadgets[:1]
+    report = check_function(image, Request(function=function, expected=aims(gadgets, function.address)))
+    assert report.findings[0].status is Status.OBSERVABLE
+    assert any("only the candidates" in reason.message for reason in report.reasons)

@@ -132,4 +132,7 @@ def test_btf_from_a_compiler_shows_the_data_behind_parameters(tmp_path):
     module = compiled(tmp_path / "m.ko", source, "-gbtf")
     run("strip", "--strip-debug", module, package="binutils")
     listed = {each.read.symbol for each in findings(scan(module))}
-    assert listed == {"user_structure", "user_attribute", "user_packet", "user_number", "own_number"}
+    assert listed == {
+        "own_number",
+        *(f"user_{name}" for name in ("structure", "attribute", "packet", "number", "text")),
+    }

@@ -10,7 +10,7 @@ SOURCE = """#include "stand_in.h"
 MODULE_LICENSE("GPL");
 #define APART __attribute__((noipa))
 struct list_head { void *next, *prev; };
-struct device { struct list_head link; unsigned long selected; };
+struct device { struct list_head link; unsigned long selected; struct query *buffer; };
 struct query { unsigned long index; };
 int *values;
 void unknown(void), (*hook)(void *);
@@ -28,6 +28,13 @@ int calls_inner(struct device *d) { return inner(d, d->selected) + 1; }
     return copy_from_user(&q, from, sizeof q) ? -EINVAL : then + 1; }
 APART int among_wild_pointers(struct query *q) { return LOAD(q->index) + 4; }
 int copies COPIED(among_wild_pointers(&q))
+
+APART static int in_a_kept_buffer(struct query *q) { return LOAD(q->index) + 7; }
+int fills(struct device *d, void *from) {
+    return copy_from_user(d->buffer, from, sizeof(struct query)) ? -EINVAL : in_a_kept_buffer(d->buffer) + 1;
+}
+APART static int checked_by_its_caller(struct query *q) { return values[q->index]; }
+int validates COPIED((q.index < 16 ? checked_by_its_caller(&q) : 0))
 
 APART static int clamp_in_place(struct query *q) {
     if (q->index >= 16) return 0;
@@ -64,6 +71,11 @@ def test_a_checked_request_is_likely_and_state_is_not(doubts):
 def test_a_sure_pointer_is_not_lost_among_guessed_ones(doubts):
     """Any global function may be what `hook` calls, so its parameter has too many targets."""
     assert not doubts["among_wild_pointers"]
+
+
+@pytest.mark.parametrize("name", ["in_a_kept_buffer", "checked_by_its_caller"])
+def test_a_copy_from_user_space_is_followed_into_callees(doubts, name):
+    assert not doubts[name]
 
 
 @pytest.mark.parametrize("name", ["after_clamp_in_place", "after_late_mask"])

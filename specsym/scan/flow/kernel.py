@@ -118,7 +118,8 @@ class KernelSources:
     def _is_request(self, held: KernelType) -> bool:
         if held not in self._requests:
             is_record = held.shape is TypeShape.RECORD and held.size > 0
-            self._requests[held] = is_record and not _is_lasting(held, _LEVELS_OF_A_REQUEST)
+            is_number = held.shape is TypeShape.NUMBER and bool(held.name)  # A `void *` is mostly a context.
+            self._requests[held] = is_number or (is_record and not _is_lasting(held, _LEVELS_OF_A_REQUEST))
         return self._requests[held]
 
     def _in_registers(self, parameters: list[KernelType]) -> Iterator[tuple[int, KernelType]]:

@@ -12,7 +12,7 @@ from typing import Final, NamedTuple
 from specsym.binary.image import Image
 from specsym.scan.domain import UNBOUNDED, Pointer
 from specsym.scan.flow.areas import Area, CellKind, MemoryNode, MemoryObject
-from specsym.scan.flow.graph import FlowGraph, Node, NodeRole
+from specsym.scan.flow.graph import FlowGraph, Node, NodeRole, Trust
 from specsym.scan.flow.pointer_sets import EdgeSet, PointerSets
 
 _LARGEST_TABLE: Final = 1 << 14
@@ -228,7 +228,7 @@ class PointsTo:
                 self._open(*self._opened.popleft())
             self.pointers.propagate(self._watchers)
 
-    def solve_without(self, guesses: Set[Node]) -> None:
+    def solve_without(self, guesses: Set[Node], reloads: dict[Node, Node]) -> None:
         """Adds a second set of cells, as if no pointer passed through those nodes or a merged area.
 
         Guesses give most of a module's pointers so many targets that they turn wild, and lose the sure ones.
@@ -250,12 +250,35 @@ class PointsTo:
         waiting = defaultdict[Node, list[_Access]](list)
         for access in (each for each in self._accesses if each.node not in guesses):
             waiting[self._rebased(access.pointer).root].append(access)
-        other.solve()
-        while roots := list(filter(other.pointers.targets, waiting)):
-            for pointer, size, node, writes in (each for root in roots for each in waiting.pop(root)):
-                other.access(pointer, size, node, writes=writes)
-            other.solve()
+        other._solve_for(waiting)
+        # A buffer that input is copied into is an object of its own, wherever its pointer came from.
+        buffers = {
+            reloads.get(root, root): MemoryObject(Area(), 0)
+            for root, accesses in waiting.items()
+            if root not in guesses and any(each.writes and self._is_input(each.node) for each in accesses)
+        }
+        for node in (*buffers, *reloads):
+            if buffer := buffers.get(reloads.get(node, node)):
+                other.pointers.point(node, buffer)
+        other._solve_for(waiting)
         other.close()
+        # A local that its function reads is the same value that a callee reads through a pointer.
+        for area in map(copy_of, {each[0] for each in self._direct_accesses if each[0].top}):
+            for (start, end, writes, kind), cell in area.cells.items():
+                if kind is CellKind.DIRECT and not writes:
+                    reloads[cell] = area.cells.get((start, end, False, CellKind.PLAIN), cell)
+
+    def _solve_for(self, waiting: dict[Node, list[_Access]]) -> None:
+        """Makes those of the accesses whose pointers, by which they go, come to lead somewhere."""
+        self.solve()
+        while roots := list(filter(self.pointers.targets, waiting)):
+            for pointer, size, node, writes in (each for root in roots for each in waiting.pop(root)):
+                self.access(pointer, size, node, writes=writes)
+            self.solve()
+
+    def _is_input(self, store: Node) -> bool:
+        sources = filter(None, map(self._graph.sources.get, self._graph.makers[store]))
+        return any(trust is Trust.INPUT for trust, _ in sources)
 
     def close(self) -> None:
         """Frees what only solving needs. The watchers refer back to this object."""

@@ -15,7 +15,7 @@ class ExactFlows:
         self._inexact = graph.guessed.union(node for node, role in enumerate(graph.roles) if role in _INEXACT)
         if record.image.own_modules[0].elf.is_kernel_code:
             known = len(graph.roles)
-            record.memory.solve_without(self._inexact)
+            record.memory.solve_without(self._inexact, record.reloads)
             self._inexact |= record.memory.cells
             self._inexact.update(at for at in range(known, len(graph.roles)) if graph.roles[at] in _INEXACT)
         self.clamped = record.zeroing_clamps.union(*map(self._reloads_of, record.zeroing_clamps))

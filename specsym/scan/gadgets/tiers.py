@@ -127,13 +127,13 @@ class Tiers:
         record, function, related = self._record, self._function_at(access.site), set[int]()
         for node in self.index(access):
             for origin in self._origins(node, _INDEXED_THROUGH):
-                # In another function, a test of the same variable is mostly of another of its values.
-                for branch in (
-                    () if record.graph.roles[origin] is NodeRole.CELL else self._testers.get(origin, ())
-                ):
+                # In a program, a test of the same variable elsewhere is mostly of another of its values.
+                is_cell = record.graph.roles[origin] is NodeRole.CELL
+                for branch in self._testers.get(origin, ()) if self._is_kernel or not is_cell else ():
                     # A check before a mask may do no more than the mask does.
                     is_free = node in access.unmasked or node in record.masked_tests[branch]
-                    related.update([branch] if is_free and self._function_at(branch) != function else ())
+                    if is_free and (is_cell or self._function_at(branch) != function):
+                        related.add(branch)
         lengths = self._record.lengths.get(access.site)
         if lengths:
             moving = [node for node in access.inputs if node not in lengths]
