@@ -48,6 +48,14 @@ def slots_read(instruction: Instruction, *, except_for: Set[int] = frozenset()) 
     return {leaf.slot for leaf in leaves if isinstance(leaf, Get)}
 
 
+def slots_repeated(instruction: Instruction) -> set[int]:
+    """Those that a repeated instruction reads."""
+    repeat = instruction.repeat
+    assert repeat is not None
+    tested = {leaf.slot for leaf in leaves_of(repeat.proceed) if isinstance(leaf, Get)}
+    return {repeat.counter, *repeat.pointers, *slots_read(repeat.body), *tested}
+
+
 def slots_timed(instruction: Instruction) -> set[int]:
     """Those that its variable-time operands come from, or that say where in memory they are."""
     assert instruction.timed is not None

@@ -21,3 +21,8 @@ def library_method_address(arch: Arch) -> int:
 def after_main_address(arch: Arch) -> int:
     """Stands for the C library's call of `exit` when `main` returns."""
     return arch.layout.return_address + 0x40
+
+
+def hook_address(arch: Arch) -> int:
+    """Stands for each function that a caller installs in a global."""
+    return arch.layout.return_address + 0x50

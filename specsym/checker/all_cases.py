@@ -67,10 +67,10 @@ class AllCases:
     def given_up(self) -> Iterator[Case]:
         """In between, the caller may change `ignored` and `last_instruction`."""
         try:
-            check = yield from self._every_step()
+            check = yield from self._every_step(self._request)
         except _NeedsExtension:
             self._image = self._image.extended
-            check = yield from self._every_step()
+            check = yield from self._every_step(self._request)
         if not self.tries_placements:
             return
         if self._lists_suspects or not (check.results.stops or check.placements.shortfall()):
@@ -83,50 +83,67 @@ class AllCases:
             self.left.remove(case)
             yield case
 
-    def _every_step(self) -> Generator[Case, None, Pipeline]:
-        check = yield from self._screened(self._request)
+    def _every_step(
+        self, request: Request, added: tuple[Argument, ...] = ()
+    ) -> Generator[Case, None, Pipeline]:
+        """Each case gets the `added` arguments too."""
+        check, possible = (yield from self._screened(request, added)), None
         while self.left:
-            library = Library(self._image, self._summaries)
-            leftovers = LeftoverSecrets(check.request, check.function, library, self.left)
+            library, arguments = (
+                Library(self._image, self._summaries),
+                [c.arguments + added for c in self.left],
+            )
+            leftovers = LeftoverSecrets(request, check.function, library, arguments)
             if leftovers.request is None:
-                if leftovers.possible:
-                    yield from self._screened(leftovers.possible.request)
+                possible = leftovers.possible
                 break
-            check = yield from self._screened(leftovers.request)
-        if self.left and (possible := rest_of_secret_argument(check.request, check.function)):
-            yield from self._screened(check.request, possible.request.arguments[len(self.base.arguments) :])
-        if not self.tries_placements:
-            return check
-        placements = check.placements
-        if self.left and placements.are_many and (everywhere := self._at_every_placement(check.request)):
-            placements.are_covered = True
-            check.results.tally.absorb(everywhere.results.tally)
-        for placement in (
-            () if placements.are_covered else placements.unchecked(check.request.limits.placements)
-        ):
-            if not self.left:
-                break
-            other = yield from self._screened(replace(check.request, placement=placement))
-            placements.add(placement, other.function.observer)
-            check.results.add_placement(other.results)
+            request = leftovers.request
+            check = yield from self._screened(request, added)
+        if self.tries_placements:
+            yield from self._at_other_placements(check, request, added)
+        if self.left and possible:
+            yield from self._try_possible_secret(possible.request, added)
+        if self.left and not added and (possible := rest_of_secret_argument(request, check.function)):
+            yield from self._try_possible_secret(
+                request, possible.request.arguments[len(request.arguments) :]
+            )
         return check
 
-    def _at_every_placement(self, request: Request) -> Pipeline | None:
+    def _try_possible_secret(self, request: Request, added: tuple[Argument, ...]) -> Iterator[Case]:
+        other = yield from self._every_step(request, added)
+        if self.tries_placements and not self._lists_suspects and other.placements.shortfall():
+            yield from self._give_up(self.left.copy())
+
+    def _at_other_placements(
+        self, check: Pipeline, request: Request, added: tuple[Argument, ...]
+    ) -> Iterator[Case]:
+        placements = check.placements
+        if self.left and placements.are_many and (everywhere := self._at_every_placement(request, added)):
+            placements.are_covered = True
+            check.results.tally.absorb(everywhere.results.tally)
+        for placement in () if placements.are_covered else placements.unchecked(request.limits.placements):
+            if not self.left:
+                break
+            other = yield from self._screened(replace(request, placement=placement), added)
+            placements.add(placement, other.function.observer)
+            check.results.add_placement(other.results)
+
+    def _at_every_placement(self, request: Request, added: tuple[Argument, ...]) -> Pipeline | None:
         """None unless every case is clear when the low bits of pointers are unknown."""
-        check = Pipeline(self._image, request, self._summaries, self._clock)
+        check = self._check(request, added)
         check.function.observer.low_bits.are_unknown = True
         with suppress(OutOfTime), self._clock.share(request.limits.all_placements_share):
             total = Screening(check.function, suspects_reads=False)
-            if next(self._doubtful(check, (), total, lists_suspects=False), None) is None:
+            if next(self._doubtful(check, added, total, lists_suspects=False), None) is None:
                 return check
         return None
 
-    def _screened(
-        self, request: Request, added: tuple[Argument, ...] = ()
-    ) -> Generator[Case, None, Pipeline]:
-        check = Pipeline(
-            self._image, replace(request, arguments=request.arguments + added), self._summaries, self._clock
-        )
+    def _check(self, request: Request, added: tuple[Argument, ...]) -> Pipeline:
+        request = replace(request, arguments=request.arguments + added)
+        return Pipeline(self._image, request, self._summaries, self._clock)
+
+    def _screened(self, request: Request, added: tuple[Argument, ...]) -> Generator[Case, None, Pipeline]:
+        check = self._check(request, added)
         total = Screening(check.function, suspects_reads=False)
         if self._lists_suspects:
             total = self.listed = self.listed or total

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from specsym.binary.constructors import constructors
+from specsym.binary.pointers.values import Vague
+from specsym.binary.pointers.writable_globals import WritableGlobals
 from specsym.checker.possible_secrets import PossibleSecret
 from specsym.checker.request import Request, prepare
 from specsym.checker.start.earlier_calls import SecretsLeft, secrets_left
 from specsym.checker.start.writers import Writers
 from specsym.machine.stages.interface import FunctionUnderTest
-from specsym.model.arguments import Argument, Case
+from specsym.model.arguments import Argument
 from specsym.model.stops import Cause, Stop
 from specsym.summaries.library import Library
 
@@ -18,10 +20,14 @@ class LeftoverSecrets:
     """For a check that has ended, and so shows which of the globals that code can change it reads."""
 
     def __init__(
-        self, request: Request, checked: FunctionUnderTest, library: Library, cases: Sequence[Case] = ()
+        self,
+        request: Request,
+        checked: FunctionUnderTest,
+        library: Library,
+        cases: Sequence[tuple[Argument, ...]] = (),
     ) -> None:
-        """The check may have covered several `cases`, which share the request's set-up calls."""
-        self._own_arguments = [case.arguments for case in cases] or [request.arguments]
+        """The check may have covered the arguments of several `cases`, which share the set-up calls."""
+        self._own_arguments = cases or [request.arguments]
         self._request, self._checked, self._library = request, checked, library
         self._own_effort = checked.clock.instructions
         self._image = checked.initial.image
@@ -37,8 +43,9 @@ class LeftoverSecrets:
                 each = [self._run(function, None).words for function in self._writers.marking]
                 self._writers.marked = set[tuple[int, int]]().union(*each)
             self._found |= self._writers.marked
-        if checked.initial.globals_read:
-            self._try_writers(sorted(checked.initial.globals_read, key=lambda span: span.start))
+        read = sorted(checked.initial.globals_read, key=lambda span: span.start)
+        if spans := self._holding_more_than(read, Vague.HANDLE):
+            self._try_writers(spans)
 
     @property
     def request(self) -> Request | None:
@@ -52,6 +59,7 @@ class LeftoverSecrets:
         """The globals for which it could not be told. One that only takes a few constants holds no key."""
         spans = [span for span in self._unsettled if not self._checked.initial.choice_at(span.start)]
         spans += [span for span in self._strayed if span not in spans]
+        spans = [span for span in spans if (span.start, len(span)) not in self._request.secret_memory]
         if not spans:
             return None
         message = "it leaks a global in which a call that could not be followed to its end may leave a secret"
@@ -60,13 +68,18 @@ class LeftoverSecrets:
         stop = Stop(Cause.LIMIT, message, (self._strayed | self._unsettled)[spans[0]], hint)
         return PossibleSecret(replace(self._request, secret_memory=memory), stop)
 
+    def _holding_more_than(self, spans: Sequence[range], *public: Vague) -> list[range]:
+        return [span for span in spans if WritableGlobals.of(self._image).computed_values(span) - {*public}]
+
     def _try_writers(self, spans: list[range]) -> None:
         request, own = self._request, self._request.function.address
         symbols = map(self._image.data_symbol, request.model.secrets.symbols)
         secrets = [(each.address, each.size) for each in symbols] + list(request.secret_memory)
-        carrying = self._writers.carrying([range(at, at + size) for at, size in secrets], spans)
+        # What a caller outside passes to another function is public.
+        computed = self._holding_more_than(spans, Vague.HANDLE, Vague.ARGUMENT)
+        carrying = self._writers.carrying([range(at, at + size) for at, size in secrets], computed)
         # The others may still reach a secret through a pointer to a function.
-        others = sorted(self._writers.naming(spans) - carrying.keys())[: request.limits.earlier_calls]
+        others = sorted(self._writers.naming(computed) - carrying.keys())[: request.limits.earlier_calls]
         functions = [*sorted(carrying.keys() - {own}), *(each for each in others if each != own)]
         if self._is_main:
             functions = [each for each in functions if each in constructors(self._image)]
@@ -89,5 +102,6 @@ class LeftoverSecrets:
             effort = request.limits.set_up_effort  # A test may do much before it marks a global.
         left = secrets_left(prepare(self._image, request, self._library, clock, earlier=call), spans, effort)
         self._found |= left.words
-        self._strayed |= dict.fromkeys(left.strayed, function)
+        analysis = WritableGlobals.of(self._image)
+        self._strayed |= {span: function for span in left.strayed if not analysis.is_only_named(span)}
         return left

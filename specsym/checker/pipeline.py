@@ -68,14 +68,35 @@ def finished_check(
         check = Pipeline(image, as_filed, summaries, clock)
         check.results.stops.append(_time_out(request))
         return check
+    return _finished(check, tries_arguments=True)
+
+
+def _finished(check: "Pipeline", *, tries_arguments: bool) -> "Pipeline":
     check = check.run()
     while wider := check.with_leftover_secrets():
         check = check.restarted(wider).run()
-    check.try_possible_secrets()
     # Expected leaks settle a scan's gadget, wherever the objects lie.
     if check.placements.count > 1 and not check.was_cut_short and not check.results.expected:
         _at_other_placements(check, replace(check.request, expected=()))
+    _try_possible_secret(check, check.possible_leftovers)
+    if tries_arguments:
+        _try_possible_secret(check, rest_of_secret_argument(check.request, check.function))
     return check
+
+
+def _try_possible_secret(check: "Pipeline", possible: PossibleSecret | None) -> None:
+    """A function is `secure` only if it stays so when the inputs that may be secret are."""
+    results = check.results
+    # Another length may settle that no secret was read.
+    is_open = any(stop.cause is not Cause.NO_SECRET for stop in results.stops)
+    if possible is None or results.leaks or results.expected or is_open:
+        return
+    other = _finished(check.restarted(replace(possible.request, expected=())), tries_arguments=False)
+    if other.results.leaks:
+        results.stops.append(possible.stop)
+    else:  # What only may be secret need not be read.
+        stops = (*other.results.stops, other.placements.shortfall())
+        results.stops += [stop for stop in stops if stop and stop.cause is not Cause.NO_SECRET]
 
 
 def screen_function(
@@ -156,7 +177,7 @@ class Pipeline:
         self.guide: Screen | None = None
         """The screen, once it has finished."""
         self._running: Search | None = None
-        self._possible_leftovers: PossibleSecret | None = None
+        self.possible_leftovers: PossibleSecret | None = None
         self._concrete: list[Leak] = []
         self.skipped: frozenset[Suspect] = request.proven
         """Proved already, so that the search leaves them out."""
@@ -233,21 +254,9 @@ class Pipeline:
         if not (self.results.leaks or self.was_cut_short):
             with self.interruptible():
                 leftovers = LeftoverSecrets(self.request, self.function, self._library)
-                self._possible_leftovers = leftovers.possible
+                self.possible_leftovers = leftovers.possible
                 return leftovers.request
         return None
-
-    def try_possible_secrets(self) -> None:
-        """A function is `secure` only if it stays so when the inputs that may be secret are."""
-        for possible in (self._possible_leftovers, rest_of_secret_argument(self.request, self.function)):
-            # Another length, or another placement, may settle that no secret was read.
-            is_open = any(stop.cause is not Cause.NO_SECRET for stop in self.results.stops)
-            if possible and not (self.results.leaks or self.results.expected or is_open):
-                other = self.restarted(replace(possible.request, expected=())).run()
-                if other.results.leaks:
-                    self.results.stops.append(possible.stop)
-                else:  # What only may be secret need not be read.
-                    self.results.stops += [s for s in other.results.stops if s.cause is not Cause.NO_SECRET]
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:
@@ -300,6 +309,7 @@ class Pipeline:
             suspects_reads=self.request.looks_for_reads,
             seconds_when_suspect=seconds_when_suspect,
             ignored=self.skipped,
+            ends_at_suspect=self.function.observer.low_bits.are_unknown,
         )
         try:
             with self.function.clock.share(share or self.request.limits.screen_share):

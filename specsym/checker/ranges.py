@@ -117,7 +117,7 @@ class _Runs:
         except OutOfTime:
             self._ending = Reason(Cause.TIMEOUT, "")
         except OutOfEffort:
-            self._ending = Reason(Cause.LIMIT, "", hint=CutShort("").hint)
+            self._ending = Reason(Cause.LIMIT, "")
         except _Ended:
             pass
         return self._checked
@@ -172,8 +172,8 @@ class _Runs:
         ending = self._ending or Reason(Cause.INTERRUPTED, "")
         first, *rest = self.left
         message = f"{1 + len(rest)} of {total} cases were not checked in full, the first at {first}"
-        hint = "raise --timeout, or narrow the range" if ending.cause is Cause.TIMEOUT else ending.hint
-        return [Reason(ending.cause, message, hint=hint)]
+        hints = {Cause.TIMEOUT: "raise --timeout, or narrow the range", Cause.LIMIT: CutShort("").hint}
+        return [Reason(ending.cause, message, hint=hints.get(ending.cause, ending.hint))]
 
     def ambiguous_declassifications(self) -> list[Reason]:
         """Each case may use another branch of one line."""

@@ -1,6 +1,7 @@
 cimport cython
 
 from specsym.machine.memory.contents cimport Memory
+from specsym.machine.memory.locations cimport Locations
 from specsym.machine.values.words cimport Memo, Word, u64
 
 
@@ -8,8 +9,11 @@ from specsym.machine.values.words cimport Memo, Word, u64
 cdef class Registers:
     cdef Word *words
     cdef Py_ssize_t count
+    # If set, it and its copies list there the slots that are read one by one.
+    cdef Locations reads
 
     cpdef Registers copy(self)
+    cdef void _note_read(self, Py_ssize_t slot) noexcept
     cpdef list differences(self, Registers other)
     cpdef object get(self, Py_ssize_t slot)
     cpdef object constant(self, Py_ssize_t slot)

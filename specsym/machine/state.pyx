@@ -5,6 +5,7 @@ from collections import namedtuple
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.object cimport PyObject
 
+from specsym.machine.memory.locations cimport add_register
 from specsym.machine.values.abstract cimport AbstractValue, boxed, is_constant, unboxed
 from specsym.machine.values.words cimport assign, number_word, object_word, same
 
@@ -53,7 +54,13 @@ cdef class Registers:
         cdef Py_ssize_t slot
         for slot in range(self.count):
             assign(&twin.words[slot], self.words[slot])
+        twin.reads = self.reads
         return twin
+
+    cdef void _note_read(self, Py_ssize_t slot) noexcept:
+        if self.reads is not None:
+            add_register(self.reads, slot)
+            self.reads.has_unknowns |= not is_constant(self.words[slot])
 
     cpdef list differences(self, Registers other):
         cdef Py_ssize_t slot
@@ -64,10 +71,12 @@ cdef class Registers:
     cpdef object get(self, Py_ssize_t slot):
         if not 0 <= slot < self.count:
             raise IndexError(slot)
+        self._note_read(slot)
         return boxed(self.words[slot])
 
     cpdef object constant(self, Py_ssize_t slot):
         if 0 <= slot < self.count and is_constant(self.words[slot]):
+            self._note_read(slot)
             return self.words[slot].number
         value = self.get(slot)
         return value.low if type(value) is AbstractValue and value.fixed else None

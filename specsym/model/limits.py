@@ -43,6 +43,10 @@ class Limits:
     """For each pass after the first, besides three times that of the one before."""
     widenings: int = 200
     """Of one loop."""
+    single_path_windows: int = 400
+    """Effort, in windows' lengths, for screening one window path by path. Each that needs more halves it."""
+    single_path_suspect_steps: int = 1000
+    """Blocks with a suspect that single paths go on from. Past them, a suspect window's paths are joined."""
     exact_pass_windows: int = 160
     """Effort, in windows' lengths, for screening one window without joining paths of different lengths."""
     joint_pass_windows: int = 1500
@@ -53,7 +57,7 @@ class Limits:
     """For screening a loop's windows one by one. What is still suspect is left to the search."""
 
     # Ranges
-    range_windows: int = 20_000
+    range_windows: int = 12_000
     """Windows of many cases that may wait to be screened together."""
     range_splitting_effort: int = 1_000_000
     """For telling which mispredictions are suspect only because cases were joined, in `harden`."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
 from specsym.arch.ir import Arithmetic
-from specsym.arch.operations import Operation
+from specsym.arch.operations import Operation, binary
 from specsym.model.errors import UsageError, near_matches
 from specsym.model.placement import ABI_ALIGNMENT
 from specsym.summaries import callbacks, unwinding
@@ -88,15 +88,19 @@ class Call:
 
     def copy(self, destination: WordOrInt, source: WordOrInt, length: WordOrInt) -> None:
         """Like `memmove`."""
-        loaded = [(offset, size, self.load(offset + source, size)) for offset, size in self.pieces(length)]
+        host, add = self._host, binary("add", self._bits)
+        target, origin = raw(destination, self._bits), raw(source, self._bits)
+        pieces = host.pieces(raw(length, self._bits))
+        loaded = [(offset, size, host.load(host.apply(add, offset, origin), size)) for offset, size in pieces]
         for offset, size, value in loaded:
-            self.store(offset + destination, size, value)
+            host.store(host.apply(add, offset, target), size, value)
 
     def fill(self, destination: WordOrInt, byte: WordOrInt, length: WordOrInt) -> None:
         """Like `memset`."""
         pattern = Word(self._host, raw(byte, 8), 8).resize(64) * 0x0101010101010101
-        for offset, size in self.pieces(length):
-            self.store(offset + destination, size, pattern)
+        host, add, target = self._host, binary("add", self._bits), raw(destination, self._bits)
+        for offset, size in host.pieces(raw(length, self._bits)):
+            host.store(host.apply(add, offset, target), size, raw(pattern, 8 * size))
 
     def search(self, stops: Callable[[Word], WordOrInt], limit: WordOrInt = -1) -> Word:
         """The first index below `limit` at which `stops` holds, else `limit`. The attacker learns it.

@@ -33,6 +33,7 @@ probe: .zero 2048
 @pytest.fixture
 def verdict(tmp_path, monkeypatch):
     monkeypatch.setitem(Limits.__init__.__kwdefaults__, "exact_pass_windows", 0)
+    monkeypatch.setitem(Limits.__init__.__kwdefaults__, "single_path_windows", 0)
 
     def check(size):
         (tmp_path / "walk.s").write_text(WALK.format(size=size))

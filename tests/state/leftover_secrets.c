@@ -47,3 +47,14 @@ static volatile unsigned char stretched;
 void stretch_key(void) { for (volatile int round = 0; round < 1000000; round++) {} stretched = key[0]; }
 int unknown_after_a_long_writer(unsigned char secret) { return probe[stretched] + secret; }
 int secure_after_a_long_writer(unsigned char secret) { return stretched + secret; }
+
+// The secret that may be there is used only where the block is not aligned to 32 bytes.
+int unknown_at_another_placement(unsigned char secret) {
+    unsigned char *block = __builtin_malloc(8);
+    __asm__ volatile("" : "+r"(block));
+    return ((unsigned long)block & 16 ? probe[stretched] : 0) + stretched + secret;
+}
+
+// And here only by the next call.
+static volatile unsigned char handed_on;
+int unknown_a_call_later(unsigned char secret) { int old = probe[handed_on]; handed_on = stretched; return old + secret; }

@@ -140,6 +140,12 @@ def test_a_secret_lingers_in_a_global(tmp_path):
     assert verdicts(target, list(expected), secret="key") == expected
 
 
+@pytest.mark.parametrize("flags", ["-g", "-s"])
+def test_a_mispredicted_call_of_a_hook_is_one_of_outside_code(tmp_path, flags):
+    target, expected = build(tmp_path, "hooks.c", "gcc", "-O2", flags, *SHARED), stated("hooks.c")
+    assert verdicts(target, list(expected), args="secret[1]", variant="pht") == expected
+
+
 def test_a_global_that_is_taken_as_public_is_listed(tmp_path):
     target = build(tmp_path, "leftover_secrets.c", "gcc", "-O2", "-g", *SHARED)
     [result] = specsym.check(target, "secure_counter", args="secret", variant="seq", jobs=0).functions

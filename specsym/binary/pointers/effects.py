@@ -34,6 +34,8 @@ class Effects:
     """Whether it calls through a pointer whose values are not known."""
     called_through: set[LoadedValue] = field(default_factory=set)
     """The variables through which it passes pointers to functions that are not yet known."""
+    used_as_data: set[LoadedValue] = field(default_factory=set)
+    """The variables that it computes with, follows, copies or passes on; or calls with pushed arguments."""
     passed_over: set[int] = field(default_factory=set)
     """Functions that were called and not entered."""
     withheld: set[KnownAddress] = field(default_factory=set)
@@ -58,4 +60,5 @@ class Effects:
             self.passed_over |= callee.passed_over
             self.withheld |= callee.withheld
             self.called_through |= callee.called_through
+            self.used_as_data |= callee.used_as_data
             self.too_deep |= callee.too_deep

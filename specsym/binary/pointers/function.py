@@ -8,6 +8,7 @@ from specsym.arch.flow_base import ControlKind, Decoded
 from specsym.arch.ir import Flow, Get, Instruction, Store
 from specsym.binary.cfg.noreturn import never_returns
 from specsym.binary.elf.linking import TLS_DESCRIPTOR
+from specsym.binary.library_models.notation import ParameterKind
 from specsym.binary.pointers.effects import Effects, PointerArguments
 from specsym.binary.pointers.frame import PointerState
 from specsym.binary.pointers.imports import Writes, writes_of
@@ -20,6 +21,7 @@ from specsym.binary.pointers.values import (
     Possibilities,
     Returned,
     StackAddress,
+    Vague,
     only_constant,
     value_of,
 )
@@ -220,6 +222,10 @@ class _Tracer:
             # The register that holds the target is no argument.
             if machine.register(slot) == target:
                 machine.frame.set(slot, ANY)
+            machine.use_as_data(machine.register(slot))
+        first_pushed = machine.stack_offset() + self._convention.stack_arguments
+        if machine.stack_offset() and first_pushed in machine.frame.pushed:
+            machine.use_as_data(target)
         for variable in [each for each in target if isinstance(each, LoadedValue)]:
             if (known := self._program.targets_in(variable)) is not None:
                 target = target - {variable} | known
@@ -308,8 +314,10 @@ class _Tracer:
     def _call_known(self, writes: Writes) -> None:
         machine = self._machine
         source = ANY if writes.copies is None else self._argument(writes.copies)
-        for position, factors in writes.buffers:
-            machine.fill(self._argument(position), self._size(factors, writes.positions), source)
+        for position, parameter in writes.buffers:
+            content = frozenset({Vague.HANDLE}) if parameter.kind is ParameterKind.HANDLE else ANY
+            size = self._size(parameter.size, writes.positions)
+            machine.fill(self._argument(position), size, source, content)
         part = writes.returns_part_of
         self._clobber(ANY if part is None else machine.sum(self._argument(part), ANY) | ANY)
         machine.frame.result_used = True

@@ -4,7 +4,7 @@ from functools import cache
 from typing import Final, NamedTuple
 
 from specsym.binary.library_models import look_up
-from specsym.binary.library_models.notation import ParameterKind, Result, Trait
+from specsym.binary.library_models.notation import ModelParameter, ParameterKind, Result, Trait
 
 _WRITTEN: Final = (ParameterKind.OUT, ParameterKind.INOUT, ParameterKind.INPUT, ParameterKind.OBJECT)
 
@@ -12,8 +12,8 @@ _WRITTEN: Final = (ParameterKind.OUT, ParameterKind.INOUT, ParameterKind.INPUT, 
 class Writes(NamedTuple):
     """Of a function that keeps no pointer. Arguments count from 0."""
 
-    buffers: list[tuple[int, tuple[str, ...]]]
-    """Each argument that it writes through, and the factors of the size. With none, that is unknown."""
+    buffers: list[tuple[int, ModelParameter]]
+    """Each argument that it writes through."""
     positions: dict[str, int]
     """Of the parameters that have names."""
     copies: int | None
@@ -31,7 +31,7 @@ def writes_of(name: str) -> Writes | None:
     parameters = list(enumerate(known.model.parameters))
     positions = {each.name: position for position, each in parameters}
     buffers = [
-        (position, each.size)
+        (position, each)
         for position, each in parameters
         if each.kind in _WRITTEN or (each.kind is ParameterKind.HANDLE and each.size)
     ]

@@ -128,7 +128,12 @@ class PointerInterpreter:
     def escape(self, value: Possibilities) -> None:
         if value is not ANY:
             self.effects.escapes.update(self.pointers(value))
+            self.use_as_data(value)
             self.share_frame(value)
+
+    def use_as_data(self, value: Possibilities) -> None:
+        if value is not ANY:
+            self.effects.used_as_data.update(each for each in value if type(each) is LoadedValue)
 
     def share_frame(self, value: Possibilities) -> None:
         for each in value:
@@ -144,7 +149,13 @@ class PointerInterpreter:
                 self.escape(value)
         frame.doubt(frame.shared_from)
 
-    def fill(self, address: Possibilities, size: int | None, source: Possibilities = ANY) -> None:
+    def fill(
+        self,
+        address: Possibilities,
+        size: int | None,
+        source: Possibilities = ANY,
+        content: Possibilities = ANY,
+    ) -> None:
         """A write of unknown bytes, which may be copied from `source`."""
         for each in source:
             if isinstance(each, StackAddress):
@@ -155,13 +166,14 @@ class PointerInterpreter:
             if isinstance(each, StackAddress):
                 self.frame.doubt(each.offset)
             elif isinstance(each, int) and size is not None:
-                self._write(each, size, ANY)
+                self._write(each, size, content)
             elif isinstance(each, int | Indexed):
                 self._write(Indexed(each) if isinstance(each, int) else each, 1, ANY)
 
     def load(self, address: Possibilities, size: int) -> Possibilities:
         if address is ANY:
             return ANY
+        self.use_as_data(address)
         found: set[Possibility] = set()
         for each in address:
             if isinstance(each, StackAddress):
@@ -176,6 +188,9 @@ class PointerInterpreter:
 
     def store(self, address: Possibilities, size: int, value: Possibilities) -> None:
         word = self._arch.word
+        self.use_as_data(address)
+        if not all(isinstance(each, StackAddress) for each in address):
+            self.use_as_data(value)
         if size > word and value is not ANY:
             for at in range(0, size, word):
                 part = self.program.arithmetic.apply(operations.extract(8 * word, 8 * size, 8 * at), value)
@@ -222,6 +237,8 @@ class PointerInterpreter:
             return _BIT
         if operands[0] is ANY and operands[-1] is ANY and len(operands) < 3:
             return ANY
+        for operand in () if operation.name == "select" else operands:
+            self.use_as_data(operand)
         if operation.name == "opaque":
             return ANY
         result = self.program.arithmetic.apply(operation, *operands)

@@ -16,6 +16,7 @@ from specsym.binary.pointers.effects import Effects, GlobalWrite, PointerArgumen
 from specsym.binary.pointers.function import trace
 from specsym.binary.pointers.values import (
     ANY,
+    ARGUMENT,
     LONGEST_BIAS,
     Indexed,
     KnownAddress,
@@ -366,12 +367,14 @@ class _Search:
             found.escapes.update(survey.pointers(survey.returned(function, effects)))
 
     def _climb(self, function: int) -> Possibilities:
-        """Have its callers read. Returns `ANY` if they are not all that matters, and else nothing."""
+        """Have its callers read. Returns what its argument may be besides, as from callers outside."""
         survey, height = self._survey, self._heights[function]
         callers = survey.callers(function) if height < _HIGHEST_CALLER else set()
         survey.enter(function)
         self._add(callers, height + 1)
-        return ANY if survey.is_exposed(function) or not callers else frozenset()
+        if height >= _HIGHEST_CALLER:
+            return ANY
+        return ARGUMENT if survey.is_exposed(function) or not callers else frozenset()
 
     def _finish(self) -> None:
         survey, found = self._survey, self._found

@@ -23,6 +23,8 @@ class Vague(Enum):
     UNKNOWN = auto()
     ARGUMENT = auto()
     """What the caller passed."""
+    HANDLE = auto()
+    """What a library keeps in an object that only it looks into, such as a mutex."""
     NEGATED = auto()
     """Most likely below zero."""
 

@@ -23,6 +23,7 @@ from specsym.binary.pointers.values import (
     Page,
     Possibilities,
     Returned,
+    only_constant,
 )
 
 _BUDGET: Final = 25_000
@@ -131,6 +132,18 @@ class WritableGlobals:
             found |= part.values
             complete &= part.complete
         return Possible(frozenset(constant % (1 << 8 * size) for constant in found), complete)
+
+    def is_only_named(self, span: range) -> bool:
+        """Whether code writes it only at its constant address, and never through a pointer or an index."""
+        changes = self._of(self._data.extent(span.start).span)
+        return changes.complete and not changes.anywhere and not self._is_overrun(span.start)
+
+    def computed_values(self, span: range) -> Possibilities:
+        """What code stores in it, less the stores that always write one constant."""
+        if not self.is_only_named(span):
+            return ANY
+        values = (store.value for store in self._stores(span.start, len(span)))
+        return frozenset().union(*(value for value in values if only_constant(value) is None))
 
     def _is_changeable(self, address: int) -> bool:
         return self._data.is_variable(address) or self._data.is_protected_late(address)

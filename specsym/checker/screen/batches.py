@@ -8,9 +8,10 @@ from typing import Final
 from specsym.checker.screen import windows
 from specsym.checker.screen.merge import Union
 from specsym.checker.screen.screening import Opening, Screening
+from specsym.checker.screen.single_paths import SinglePaths
 from specsym.machine.execution.stepper import Stepper
 from specsym.machine.stages.suspects import Outlook, Suspect
-from specsym.machine.state import Place, State
+from specsym.machine.state import Misprediction, Place, State
 from specsym.machine.values.terms import Content, Value
 
 _LARGEST_BATCH: Final = 512
@@ -24,17 +25,22 @@ class _MixedImplementations(Exception):
 
 
 class Batches:
-    """A loop opens the same window on every round, so they are run as one.
+    """A loop opens the same window on every round. Those that single paths do not settle are run as one.
 
     Only if that shows something new are they split, to see whether it is the join's doing.
     """
 
     all_or_nothing = False
     """As for `windows.outlook`."""
+    lists_by_paths = True
+    """If not, single paths settle only the windows that they clear."""
+    ends_at_suspect = False
+    """Whether to run no more windows once the result has a suspect that is not ignored."""
 
     def __init__(
         self,
         stepper: Stepper,
+        single_paths: SinglePaths,
         blank: Callable[[], Screening],
         result: Screening,
         ignored: Set[Suspect],
@@ -45,6 +51,7 @@ class Batches:
         """The effort of the windows that showed new suspects."""
         self._ignored = ignored
         self._stepper = stepper
+        self._single_paths = single_paths
         self._blank = blank
         self._result = result
         self._last = last
@@ -52,17 +59,22 @@ class Batches:
         self._run_in_parts: set[Opening] = set()
 
     def add(self, window: State) -> None:
+        if self._has_ended:
+            return
         opening = opening_of(window)
         self._batches[opening].append(window)
         if len(self._batches[opening]) == _LARGEST_BATCH:
             self._run_in_parts.add(opening)
-            self._run(self._batches.pop(opening))
+            if left := self._unsettled(self._batches.pop(opening)):
+                self._run(left)
             self._stepper.report_to(self._result)
 
     def run(self, *, exact: bool) -> None:
         """`exact` says that no architectural paths were joined."""
-        waiting, tried = deque(self._batches.values()), set[Place]()
-        while waiting:
+        if self._has_ended:
+            return
+        waiting, tried = self._take_unsettled(), set[Place]()
+        while waiting and not self._has_ended:
             batch = waiting.popleft()
             try:
                 found, outlook = self._look(batch)
@@ -83,13 +95,42 @@ class Batches:
                 self._remember(batch, outlook)
             self._keep_or_split(batch, found)
 
+    @property
+    def _has_ended(self) -> bool:
+        return self.ends_at_suspect and not self._result.suspects.keys() <= self._ignored
+
+    def _take_unsettled(self) -> deque[list[State]]:
+        """The latest go first: they get furthest into the code that the others reach too."""
+        waiting = deque[list[State]]()
+        while self._batches and not self._has_ended:
+            _, batch = self._batches.popitem()
+            if left := self._unsettled(batch):
+                waiting.appendleft(left)
+            elif suspects := self._result.by_source.get(_source(batch)):
+                self._remember(batch, _always(suspects))
+        return waiting
+
+    def _unsettled(self, batch: list[State]) -> list[State]:
+        """The windows whose suspects single paths cannot list."""
+        paths, left = self._single_paths, list[State]()
+        for window in reversed(batch):
+            found = paths.suspects(window, self._ignored, lists=self.lists_by_paths and not left)
+            if found is None:
+                left.append(window)
+            elif found:
+                self._result.adopt(_source(batch), found, paths.screening)
+        self._result.tally.absorb(paths.screening.tally)
+        if left and len(left) < len(batch) and _source(batch) in self._result.by_source:
+            self._run_in_parts.add(opening_of(batch[0]))
+        return left[::-1]
+
     def _cleared_together(self, batches: Sequence[list[State]]) -> bool:
         together, starts = self._blank(), list(map(self._joined, batches))
         if not windows.cleared_together(self._stepper, together, starts, self._ignored, self._last):
             return False
         self._result.absorb(together)
         for batch in batches:
-            self._remember(batch, lambda _: frozenset())
+            self._remember(batch, _always(frozenset()))
         return True
 
     def _remember(self, batch: list[State], outlook: Outlook) -> None:
@@ -127,7 +168,8 @@ class Batches:
             self._result.absorb(found)
         else:
             self._run(batch[len(batch) // 2 :])
-            self._run(batch[: len(batch) // 2])
+            if not self._has_ended:
+                self._run(batch[: len(batch) // 2])
 
     def _joined(self, batch: list[State]) -> State:
         union = Union(self._stepper.values, batch[0])
@@ -136,8 +178,16 @@ class Batches:
         return union.state
 
     def _known(self, batch: list[State]) -> Set[Suspect]:
-        assert batch[0].source is not None
-        return self._ignored | self._result.by_source.get(batch[0].source, set())
+        return self._ignored | self._result.by_source.get(_source(batch), set())
+
+
+def _always(suspects: Set[Suspect]) -> Outlook:
+    return lambda _: suspects
+
+
+def _source(batch: list[State]) -> Misprediction:
+    assert batch[0].source is not None
+    return batch[0].source
 
 
 def _require_unmixed(batch: list[State], target: Value) -> None:

@@ -1,13 +1,14 @@
 """Screens the cases of a range, such as 129 lengths, on one machine.
 
-Each case's architectural paths run by themselves. The windows that they open at one place are joined over
-all cases, and run once, with each buffer at its least size. Only where that shows a new suspect are the
-cases split, down to a single one, which gets the ordinary screen for the windows that are left.
+Each case's architectural paths run by themselves. Of the windows that they open at one place, those that
+single paths do not clear are joined over all cases, and run once, with each buffer at its least size. Only
+where that shows a new suspect are the cases split, down to a single one, which gets the ordinary screen for
+the windows that are left.
 """
 
 import math
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from functools import cached_property
 from typing import Final
 
@@ -26,37 +27,61 @@ from specsym.machine.stages.clock import OutOfTime
 from specsym.machine.stages.interface import FunctionUnderTest
 from specsym.machine.stages.suspects import Concern, Outlook, Suspect
 from specsym.machine.state import State
+from specsym.machine.values.arithmetic import Values
 
 _PARTS: Final = 4
 """Into which a group of cases is split."""
 
 
-class _Collected(Batches):
-    """Joins each opening's windows, but for those of different implementations, and runs none."""
+class _Unions:
+    """Joins each opening's windows, but for those of different implementations."""
 
-    @cached_property
-    def _unions(self) -> dict[tuple[Opening, object], Union]:
-        return {}
+    def __init__(self, values: Values) -> None:
+        self._values = values
+        self._unions: dict[tuple[Opening, object], Union] = {}
 
-    def add(self, window: State) -> None:
-        if union := self._unions.get(key := (opening_of(window), window.record)):
-            union.add(window)
-        else:
-            self._unions[key] = Union(self._stepper.values, window)
+    def add(self, windows: Iterable[State]) -> None:
+        for window in windows:
+            if union := self._unions.get(key := (opening_of(window), window.record)):
+                union.add(window)
+            else:
+                self._unions[key] = Union(self._values, window)
 
-    def joined(self) -> dict[Opening, list[State]]:
+    def by_opening(self) -> dict[Opening, list[State]]:
         found: dict[Opening, list[State]] = {}
         for (opening, _), union in self._unions.items():
             found.setdefault(opening, []).append(union.state)
         return found
 
 
-class _Suspected(Exception):
-    pass
+class _Collected(Batches):
+    """Keeps one case's windows for later."""
+
+    lists_by_paths = False
+
+    @cached_property
+    def _unions(self) -> _Unions:
+        return _Unions(self._stepper.values)
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self._batches.values()))
+
+    def run(self, *, exact: bool) -> None:
+        pass
+
+    def _run(self, batch: list[State]) -> None:
+        self._unions.add(batch)
+
+    def joined(self) -> dict[Opening, list[State]]:
+        """Those that single paths do not clear."""
+        for batch in self._take_unsettled():
+            self._unions.add(batch)
+        return self._unions.by_opening()
 
 
 class _Selected(Batches):
-    """Those of one case. With `all_or_nothing`, it ends at the first suspect that splitting leaves."""
+    """Those of one case."""
 
     is_wanted: Callable[[Opening], bool]
 
@@ -64,17 +89,15 @@ class _Selected(Batches):
         if self.is_wanted(opening_of(window)):
             super().add(window)
 
-    def _keep_or_split(self, batch: list[State], found: Screening) -> None:
-        super()._keep_or_split(batch, found)
-        if self.all_or_nothing and not self._result.suspects.keys() <= self._ignored:
-            raise _Suspected
-
 
 class _Joined(Batches):
     """One window for each opening, which covers those of several cases."""
 
     found: dict[Opening, Screening]
     size_buffers: Callable[[Sequence[Opening]], None]
+
+    def _unsettled(self, batch: list[State]) -> list[State]:
+        return batch
 
     def _look(self, batch: list[State]) -> tuple[Screening, Outlook]:
         self.size_buffers([opening_of(batch[0])])
@@ -110,6 +133,7 @@ class CaseScreen(Screen):
         self._entries = entries
         self._lists_suspects = lists_suspects
         self._windows: dict[int, dict[Opening, list[State]]] = {}
+        self._tried_alone: set[Opening] = set()
         self._collected: dict[Screening, _Collected] = {}
         self._wanted: Callable[[Opening], bool] | None = None
         self._goes_round_by_round = False
@@ -120,7 +144,7 @@ class CaseScreen(Screen):
 
         Most leaks show at the greatest length, so trying that by itself first saves splitting down to it.
         """
-        waiting, numbers = 0, list(self._entries)
+        numbers, waiting = list(self._entries), dict[int, tuple[Screening, _Collected]]()
         if tries_last and numbers and self._function.is_speculative:
             yield from self._clear_alone(numbers.pop(), lambda _: True)
         for number in numbers:
@@ -128,13 +152,12 @@ class CaseScreen(Screen):
             if found is None or not self._is_accepted(found):
                 yield number, self.result.suspects.keys()
                 continue
-            self.total.absorb(found)
-            self._windows[number] = self._collected[found].joined()
-            waiting += sum(map(len, self._windows[number].values()))
-            if waiting > self._limits.range_windows:
-                yield from self._run_windows()
-                waiting = 0
-        yield from self._run_windows()
+            waiting[number] = found, self._collected[found]
+            # Many cases run first, since what a read shows of its object outdates what was found clear.
+            if sum(each.count for _, each in waiting.values()) > self._limits.range_windows:
+                yield from self._run_windows(waiting)
+                waiting = {}
+        yield from self._run_windows(waiting)
 
     def _is_accepted(self, found: Screening) -> bool:
         """Only the search can tell what lies past a stop, and whether assumptions leave a feasible path."""
@@ -154,8 +177,6 @@ class CaseScreen(Screen):
         self._wanted, self._collected, self._is_first_pass, self._splitting = wanted, {}, True, 0
         try:
             found = self.run()
-        except _Suspected:
-            return None
         except OutOfTime:
             if clock.remaining <= 0:
                 raise
@@ -171,11 +192,12 @@ class CaseScreen(Screen):
         super()._first_passes()
 
     def _batches(self, screening: Screening, last: int) -> Batches:
-        arguments = (self._stepper, self._blank, screening, self.ignored, last)
+        arguments = (self._stepper, self._single_paths, self._blank, screening, self.ignored, last)
         if self._wanted is None:
             return self._collected.setdefault(screening, _Collected(*arguments))
         selected = _Selected(*arguments)
-        selected.is_wanted, selected.all_or_nothing = self._wanted, not self._lists_suspects
+        selected.is_wanted = self._wanted
+        selected.ends_at_suspect = selected.all_or_nothing = not self._lists_suspects
         return selected
 
     def _set_buffers(self, buffers: list[DeclaredBuffer]) -> None:
@@ -183,7 +205,20 @@ class CaseScreen(Screen):
             self._function.entry.buffers = buffers
             self._stepper.accesses.take_buffers()
 
-    def _run_windows(self) -> Iterator[tuple[int, Set[Suspect]]]:
+    def _run_windows(
+        self, cases: Mapping[int, tuple[Screening, _Collected]]
+    ) -> Iterator[tuple[int, Set[Suspect]]]:
+        for number, (found, collected) in cases.items():
+            if self._function.clock.instructions > self.last_instruction:
+                raise OutOfEffort
+            self._set_buffers(self._entries[number].buffers)
+            windows = collected.joined()
+            self.total.absorb(found)
+            if self._lists_suspects or windows.keys() <= self._tried_alone:
+                self._windows[number] = windows
+            else:  # If those leak, that ends the range.
+                self._tried_alone |= windows.keys()
+                yield from self._clear_alone(number, windows.__contains__)
         openings = dict.fromkeys(at for windows in self._windows.values() for at in windows)
         yield from self._clear(list(self._windows), list(openings))
         self._windows = {}
@@ -223,7 +258,9 @@ class CaseScreen(Screen):
     def _run_joined(self, cases: list[int], openings: list[Opening]) -> dict[Opening, Screening | None]:
         """What each opening's windows show. None where they cannot be joined."""
         opened_by = {at: [each for each in cases if at in self._windows[each]] for at in openings}
-        joined = _Joined(self._stepper, self._blank, self.total, self.ignored, self.last_instruction)
+        joined = _Joined(
+            self._stepper, self._single_paths, self._blank, self.total, self.ignored, self.last_instruction
+        )
         joined.found, joined.all_or_nothing = {}, not self._lists_suspects
 
         def size_buffers(running: Sequence[Opening]) -> None:
@@ -236,10 +273,9 @@ class CaseScreen(Screen):
             if any(state.frames != states[0].frames for state in states):
                 apart[at] = None
                 continue
-            collected = _Collected(self._stepper, self._blank, self.total, self.ignored, 0)
-            for state in states:
-                collected.add(state)
-            for state in collected.joined().get(at, ()):
+            unions = _Unions(self._values)
+            unions.add(states)
+            for state in unions.by_opening()[at]:
                 joined.add(state)
         joined.run(exact=False)
         return apart | joined.found

@@ -12,6 +12,7 @@ from specsym.checker.screen.fixpoint import OutOfEffort
 from specsym.checker.screen.loop_rounds import LoopRounds
 from specsym.checker.screen.screening import Screening
 from specsym.checker.screen.semantics import screen_stepper
+from specsym.checker.screen.single_paths import SinglePaths
 from specsym.machine.stages.interface import FunctionUnderTest
 from specsym.machine.stages.suspects import Concern, Outlook, Suspect, Transmitted
 from specsym.machine.state import Misprediction, State
@@ -32,12 +33,15 @@ class Screen:
         suspects_reads: bool = False,
         seconds_when_suspect: float = math.inf,
         ignored: Set[Suspect] = frozenset(),
+        ends_at_suspect: bool = False,
     ) -> None:
         """After a suspect on the architectural paths, their first pass runs out of time in those seconds.
 
-        The suspects in `ignored` need no answer, so it may say too much or too little of them.
+        The suspects in `ignored` need no answer, so it may say too much or too little of them. If it
+        `ends_at_suspect`, it only tells whether there is any other.
         """
         self.ignored = ignored
+        self._ends_at_suspect = ends_at_suspect
         self._seconds_when_suspect = seconds_when_suspect
         self._is_first_pass = True
         self._suspects_reads = suspects_reads
@@ -47,6 +51,7 @@ class Screen:
         self.result = self._blank()
         self._stepper = screen_stepper(function, self.result)
         self._values = self._stepper.values
+        self._single_paths = SinglePaths(function, suspects_reads=suspects_reads)
 
     def run(self) -> Screening:
         try:
@@ -107,9 +112,19 @@ class Screen:
 
     def within_window(self, state: State, ignored: Set[Suspect]) -> Outlook:
         just_opened = state.depth == 0 and state.source and state.source.variant is not Variant.STL
-        if just_opened and (known := self.result.outlooks.get((state.source, state.place))):
-            return known
-        return windows.outlook(self._stepper, self._blank, _abstract(state), ignored, sys.maxsize)[1]
+        known = self.result.outlooks.get((state.source, state.place)) if just_opened else None
+        rough = (
+            known or windows.outlook(self._stepper, self._blank, _abstract(state), ignored, sys.maxsize)[1]
+        )
+
+        def outlook(later: State) -> Set[Suspect]:
+            suspects = rough(later)
+            if suspects <= ignored or self._single_paths.suspects(later, ignored, lists=False) is None:
+                return suspects
+            self.result.tally.absorb(self._single_paths.screening.tally)
+            return frozenset()
+
+        return outlook
 
     def transmitted(self, state: State) -> Transmitted | None:
         found = windows.outlook(self._stepper, self._blank, _abstract(state), frozenset(), sys.maxsize)[0]
@@ -131,7 +146,9 @@ class Screen:
         return Screening(self._function, suspects_reads=self._suspects_reads)
 
     def _batches(self, screening: Screening, last: int) -> Batches:
-        return Batches(self._stepper, self._blank, screening, self.ignored, last)
+        batches = Batches(self._stepper, self._single_paths, self._blank, screening, self.ignored, last)
+        batches.ends_at_suspect = batches.all_or_nothing = self._ends_at_suspect
+        return batches
 
     def _from_entry(self, kind: _Pass, effort: int) -> tuple[Screening, ArchitecturalPaths]:
         while True:

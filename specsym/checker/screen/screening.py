@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from specsym.machine.blocks import CompiledBlock, Site
 from specsym.machine.stages.architectural import ArchitecturalStage
@@ -59,6 +59,15 @@ class Screening(ArchitecturalStage):
         for source, suspects in window.by_source.items():
             self.by_source[source] |= suspects
         self.tally.absorb(window.tally)
+
+    def adopt(self, source: Misprediction, suspects: Set[Suspect], met_in: "Screening") -> None:
+        """They lie in a window of that source, but may have been met first in another."""
+        for suspect in suspects:
+            detail = met_in.suspects[suspect]
+            self.suspects.setdefault(
+                suspect, detail if isinstance(detail, Stop) else replace(detail, source=source)
+            )
+            self.by_source[source].add(suspect)
 
     def keep_only(self, suspects: Set[Suspect]) -> None:
         self.suspects = {suspect: detail for suspect, detail in self.suspects.items() if suspect in suspects}

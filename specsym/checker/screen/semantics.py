@@ -22,16 +22,18 @@ from specsym.machine.values.terms import Value
 from specsym.model.settings import Variant
 
 
-def screen_stepper(function: FunctionUnderTest, stage: Stage) -> Stepper:
+def screen_stepper(
+    function: FunctionUnderTest, stage: Stage, values: type[ScreenValues] = ScreenValues
+) -> Stepper:
     accesses = function.accesses or (ScreenBypass if Variant.STL in function.model.variants else Accesses)
-    return Stepper(function, accesses(function, ScreenSemantics(function), stage), ScreenHost)
+    return Stepper(function, accesses(function, ScreenSemantics(function, values), stage), ScreenHost)
 
 
 class ScreenSemantics(Semantics):
     lists_stores = False
 
-    def __init__(self, function: FunctionUnderTest) -> None:
-        self.values = ScreenValues(function.initial.domain)
+    def __init__(self, function: FunctionUnderTest, values: type[ScreenValues]) -> None:
+        self.values = values(function.initial.domain)
         self.overruns = ScreenOverruns(function.bounds, self.values)
 
     def read(self, state: State, address: Value, where: AbstractValue, reach: Reach, site: Site) -> Value:

@@ -1,9 +1,11 @@
 """Concrete values for the unknowns of two runs, and terms evaluated under them."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from specsym.binary.pointers.writable_globals import WritableGlobal
+from specsym.checker.smt.evaluation import evaluate
 from specsym.machine.memory.initial import ContentKind, InitialMemory
 from specsym.machine.values.terms import Content, Overwrite, Space, Term, Unknown, Value
 
@@ -104,31 +106,9 @@ class Assignment:
             return value if isinstance(value, int) else value.low
         run = run if self.second and value.abstract.secret else 0
         known = self._results[run].get(value)
-        return self._evaluate(value, run) if known is None else known
-
-    def _evaluate(self, root: Term, run: int) -> int:
-        """Without recursion: a cipher's terms are far deeper than Python's stack."""
-        results, stack = self._results[run], [root]
-        while stack:
-            term, operands = stack[-1], list[int]()
-            operation = term.operation
-            selects = operation is not None and operation.name == "select"
-            for operand in term.operands:
-                if selects and len(operands) == 1 + (operands[:1] == [1]):
-                    operands.append(0)  # the arm that it does not take
-                elif not isinstance(operand, Term):
-                    operands.append(operand if isinstance(operand, int) else operand.low)
-                elif (known := results.get(operand)) is not None:
-                    operands.append(known)
-                elif run and not operand.abstract.secret:
-                    operands.append(self.value(operand))
-                else:
-                    stack.append(operand)
-                    break
-            else:
-                results[term] = operation.compute(*operands) if operation else self._leaf(term, run)
-                stack.pop()
-        return results[root]
+        if known is not None:
+            return known
+        return evaluate(value, self._results[run], self.value if run else None, partial(self._leaf, run=run))
 
     def used(self, roots: Iterable[Value], run: int) -> list[Term]:
         """The unknowns that the roots' values rest on in that run, nearest first."""

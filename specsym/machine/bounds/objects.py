@@ -49,6 +49,7 @@ class Bounds:
         self._entry = entry
         self.version = 0
         """Rises whenever what is in bounds at a constant address may have changed."""
+        self._revisions = 0
         self.noted: set[tuple[int, AbstractValue]] = set()
         self._in_image: dict[int, Region | None] = {}
         self._evidence: defaultdict[tuple[int, int], set[Region | int]] = defaultdict(set)
@@ -65,6 +66,11 @@ class Bounds:
         """The same, where they show what is in bounds. An object with no size has one, for instruction 0."""
         self.doubts: dict[Term, UnknownSize] = {}
         """For each transient read that no size decides, an unknown bit: that its object is large enough."""
+
+    @property
+    def evidence_version(self) -> int:
+        """Rises only when an architectural read has shown something new."""
+        return self.version - self._revisions
 
     def describe(self, address: int) -> str:
         return self._image.describe(address) or hex(address)
@@ -161,12 +167,15 @@ class Bounds:
         return not self._unplaced.isdisjoint(self._asked)
 
     def revised(self, *, is_clear: bool = False) -> bool:
-        """Whether later evidence has overruled a presumption made since the last call.
+        """Whether later evidence has overruled a presumption since the last call.
 
         With `is_clear`, nothing was found, so more that is in bounds changes nothing.
         """
-        presumed, self._presumed = self._presumed, {}
+        presumed = self._presumed
+        # A window that is known to be clear is not run again, so it would not presume again.
+        self._presumed = {key: region for key, region in presumed.items() if key not in self._evidence}
         self.version += 1
+        self._revisions += 1
         has_grown = self.walks.have_grown() | self.readable.have_grown()
         return (has_grown and not is_clear) or any(
             key in self._evidence and region not in self._evidence[key] for key, region in presumed.items()

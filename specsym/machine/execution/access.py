@@ -17,7 +17,9 @@ from specsym.machine.state import Misprediction, PathEnd, Written
 from specsym.machine.values import inputs
 from specsym.machine.values.abstract import NOTHING, AbstractValue, plain
 from specsym.machine.values.terms import (
+    Content,
     Merged,
+    Space,
     Term,
     Value,
     base_and_offset,
@@ -129,6 +131,13 @@ class Accesses(ConstantAccesses):
             return
         if (site.address, address) not in self._noted:
             self._bounds.note(self.state, site.address, address, address, site.size)
+
+    def as_return_address(self, word: Content, site: Site) -> Value:
+        """A transient return to a stack word that nobody wrote has read outside its frame."""
+        at = constant(word.operands[0]) if word.space is Space.FLAT else None
+        if at is None or at not in self._initial.unused_stack or not self._outside_is_secret:
+            return word
+        return self._outside(at, word.size, site)
 
     def touch(self, address: Value, site: Site) -> None:
         where = self._where(address, site)

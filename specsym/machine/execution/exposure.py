@@ -74,7 +74,8 @@ class EscapedObjects:
     def exposed(self, passed: Iterable[PassedValue]) -> Exposed:
         """Of the objects behind undeclared pointers, those that are not passed themselves count whole."""
         direct = [each.value for each in passed if not _only_reads(each) and self._may_point(each)]
-        waiting, functions = list(direct), set(self._installed_functions())
+        # On a mispredicted path it calls nothing, and to look at every cell would put them all in the slice.
+        waiting, functions = list(direct), set(() if self._state.source else self._installed_functions())
         functions |= {each.low for each in self._state.retained if each.fixed and self._is_function(each.low)}
         spans, seen, searched, whole = dict[Span, None](), set[Value](), 0, 0
         while waiting:
@@ -205,7 +206,11 @@ class EscapedObjects:
     def _whole_objects(self, abstract: AbstractValue) -> Iterator[Reach]:
         if abstract.bits == self._arch.bits and (abstract.anchors or abstract.fixed):
             regions = self._regions(abstract)
-            yield from (Reach(True, region.start, self._end(region) - 1, 0, 1) for region in regions)
+            # The cases of a range share their windows, in which a buffer has its least size.
+            ends = (max(self._end(region), self._initial.declared_end(region.start)) for region in regions)
+            yield from (
+                Reach(True, region.start, end - 1, 0, 1) for region, end in zip(regions, ends, strict=True)
+            )
             if not abstract.fixed and len(regions) < len(abstract.anchors):
                 yield Reach(True, abstract.low, abstract.high, inputs.EVERY, 1)
 

@@ -6,6 +6,9 @@ from specsym.machine.values.evaluator cimport Evaluator
 from specsym.machine.values.transfer cimport Primitive
 from specsym.machine.values.words cimport Word, u64
 
+cdef enum:
+    APPLY, APPLY_WIDE, MOVE, LOAD, STORE, TOUCH, ENVIRONMENT, DISPATCH, DISPLACE, TIME
+
 
 cdef struct Access:
     PyObject *site

@@ -10,7 +10,6 @@ from specsym.machine.values.words cimport assign, number_word, object_word, same
 from specsym.machine.blocks import Action, expansion
 
 cdef enum:
-    APPLY, APPLY_WIDE, MOVE, LOAD, STORE, TOUCH, ENVIRONMENT, DISPATCH, DISPLACE, TIME
     MOST_FLAG_OPERANDS = 8
 
 cdef dict _ACTIONS = {

@@ -315,9 +315,8 @@ class Overruns(ABC):
     def _may_have_tag(self, state: State, pointer: Term) -> bool:
         """Whether a mispredicted branch may have tested the tag of a union that holds the pointer."""
         roots = inputs.arrays_behind(pointer.abstract.foreign)
-        return isinstance(pointer, Content) and bool(
-            roots & inputs.arrays_behind(self._tags_and_counts(state))
-        )
+        tested = self._tags_and_counts(state) % (2 << roots.bit_length())  # `EVERY` has no last group
+        return isinstance(pointer, Content) and bool(roots & inputs.arrays_behind(tested))
 
     def _may_be_planted(self, state: State, pointer: Term) -> bool:
         """Whether a stray store of this window may have put the attacker's word in a pointer's place."""

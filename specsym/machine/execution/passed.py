@@ -2,6 +2,8 @@
 
 from typing import Final, NamedTuple
 
+from specsym.arch.ir import Flow
+from specsym.arch.runtime import hook_address
 from specsym.binary.declarations import declaration
 from specsym.binary.dwarf.prototypes import Prototype, Type
 from specsym.binary.elf.reader import STB_LOCAL, SymbolType
@@ -63,7 +65,7 @@ def _arguments(accesses: Accesses, values: Values, name: str, site: Site) -> lis
     types = _word_types(declaration(state.memory.initial.image, site.address, name), word)
     words = [state.registers[slot] for slot in convention.arguments]
     top = values.offset(state.registers[convention.stack_pointer], convention.stack_arguments)
-    for index in range(_STACK_ARGUMENTS if types is None else len(types) - len(words)):
+    for index in range(_most_on_stack(state, site) if types is None else len(types) - len(words)):
         address = values.offset(top, index * word)
         where = state.facts.abstract(address, arch.bits)
         if (
@@ -77,6 +79,13 @@ def _arguments(accesses: Accesses, values: Values, name: str, site: Site) -> lis
         return list(map(PassedValue, words, types))
     others = (*convention.vector_arguments, *arch.convention.result_address)
     return [PassedValue(value) for value in (*words, *[state.registers[slot] for slot in others])]
+
+
+def _most_on_stack(state: State, site: Site) -> int:
+    """Nothing is pushed for a hook, but a tail call hands on what its function was passed."""
+    image = state.memory.initial.image
+    call = image.instruction(site.address) if state.pc == hook_address(image.arch) else None
+    return 0 if call and call.flow is Flow.CALL else _STACK_ARGUMENTS
 
 
 def _word_types(prototype: Prototype | None, word: int) -> list[Type] | None:

@@ -5,7 +5,7 @@ from typing import Final
 
 from specsym.arch import operations
 from specsym.arch.ir import Flow, Instruction
-from specsym.arch.runtime import after_main_address, exit_address, resume_address
+from specsym.arch.runtime import after_main_address, exit_address, hook_address, resume_address
 from specsym.machine.blocks import CompiledBlock, Site
 from specsym.machine.execution import exit_handlers
 from specsym.machine.execution.access import Accesses
@@ -350,6 +350,8 @@ class Stepper:
         is_set_at_run_time = is_chosen or (targets.read_variable and isinstance(target, Content))
         is_dispatch = is_set_at_run_time and state.source is None
         addresses = found.values.union(likely) if nothing or not found.complete else found.values
+        if state.source is not None and not found.complete and targets.is_hook(target):
+            found, addresses = found._replace(complete=True), addresses | {hook_address(self._arch)}
         successors = []
         elsewhere: Value = 1
         for address in sorted(addresses):
@@ -394,6 +396,8 @@ class Stepper:
         stack_pointer = state.registers.constant(self._stack_slot)
         if state.last_stack and self._is_poisoned(state):
             target = NOTHING  # Its load faults, so the return goes where it was predicted to.
+        elif state.source is not None and isinstance(target, Content):
+            target = self.accesses.as_return_address(target, site)
         caller, top = state.calls.return_address, self._tops[state.call_number]
         by_stack = not self._has_link and state.calls.is_placed
         if by_stack and stack_pointer is not None and self._stack_start <= stack_pointer <= top:
@@ -406,8 +410,8 @@ class Stepper:
         if state.retained and stack_pointer is not None:
             state.retained = _still_there(state.retained, range(self._stack_start, stack_pointer))
         address, outside = target if type(target) is int else constant(target), self._outside
-        if leaves and state.source and address != outside and target is not NOTHING and stack_pointer == top:
-            # A mispredicted store has reached the return address.
+        if leaves and state.source and address != outside and target is not NOTHING:
+            # A mispredicted store has reached the return address, or the frame pointer that leads to it.
             return self._jump(state, instruction, site, target, (outside,))
         if address == outside or (leaves and (address is None or state.source)):
             if state.source is None:

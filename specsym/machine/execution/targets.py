@@ -5,6 +5,7 @@ from math import prod
 from typing import Final
 
 from specsym.binary.image import Image
+from specsym.binary.pointers.hooks import is_hook
 from specsym.binary.pointers.writable_globals import Possible
 from specsym.machine.memory.initial import InitialMemory
 from specsym.machine.values.facts import Facts
@@ -38,6 +39,16 @@ class Targets:
             if functions or (self.read_variable and not found.complete)
             else found
         )
+
+    def is_hook(self, value: Value) -> bool:
+        """Whether it is what a global held at the start, which only callers set and the code only calls."""
+        if not (isinstance(value, Content) and value.space is Space.FLAT and self._initial.globals):
+            return False
+        address = constant(value.operands[0])
+        variable = self._initial.variable_at(address) if address else None
+        if variable is None or (variable.start, variable.size) != (address, value.size):
+            return False
+        return is_hook(self._initial.globals.analysis(), variable.span)
 
     def _of(self, value: Value, depth: int) -> Possible:
         if (fixed := constant(value)) is not None:

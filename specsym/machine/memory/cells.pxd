@@ -1,6 +1,7 @@
 cimport cython
 from cpython.object cimport PyObject
 
+from specsym.machine.memory.locations cimport Locations
 from specsym.machine.values.evaluator cimport Evaluator
 from specsym.machine.values.words cimport Word, i128
 
@@ -31,8 +32,11 @@ cdef class PageTable:
 @cython.final
 cdef class Cells:
     cdef PageTable _table
+    # If set, it and its copies list there the bytes that they are asked about.
+    cdef Locations reads
 
     cpdef Cells copy(self)
+    cdef int _note_read(self, i128 low, i128 high, bint is_known) except -1
     cdef PyObject *_page(self, i128 offset) noexcept
     cdef PyObject *_own_page(self, i128 offset) except NULL
     cdef int cell(self, i128 offset, Word *value) noexcept

@@ -91,8 +91,14 @@ cdef class Cells:
 
     cpdef Cells copy(self):
         cdef Cells twin = Cells.__new__(Cells)
-        twin._table = self._table
+        twin._table, twin.reads = self._table, self.reads
         return twin
+
+    cdef int _note_read(self, i128 low, i128 high, bint is_known) except -1:
+        if self.reads is not None and low <= high:
+            self.reads.has_unknowns |= not is_known
+            self.reads.add(low, high)
+        return 0
 
     cdef PyObject *_page(self, i128 offset) noexcept:
         cdef long long number = <long long>(offset >> PAGE_BITS)
@@ -191,6 +197,8 @@ cdef class Cells:
         cdef Word value, piece = _NONE
         cdef i128 at
         cdef int held = self.cell(offset, &value), done = 0, count
+        if self.reads is not None:
+            self._note_read(offset, offset + size - 1, held == size and is_constant(value))
         if held == size:
             assign(result, value)
             return True
@@ -213,6 +221,7 @@ cdef class Cells:
         cdef i128 at
         cdef int size
         cdef list found = []
+        self._note_read(low, high, False)
         if not (size := self.holding(low, &at, &value)):
             at = low
             size = self.following(&at, high, &value)
@@ -226,6 +235,7 @@ cdef class Cells:
         cdef Word value
         cdef i128 at
         cdef int size = self.holding(low, &at, &value)
+        self._note_read(low, high, False)
         while size and (at := at + size) <= high:
             size = self.cell(at, &value)
         return size != 0
@@ -255,6 +265,7 @@ cdef class Cells:
     def at(self, i128 offset):
         cdef Word value
         cdef int size = self.cell(offset, &value)
+        self._note_read(offset, offset + max(size, 1) - 1, size and is_constant(value))
         return (size, boxed(value)) if size else None
 
     def whole(self, Evaluator values not None, i128 offset, int size):
@@ -271,6 +282,7 @@ cdef class Cells:
         cdef i128 at
         cdef int held, kind, latest_kind = 0
         cdef dict found = {}
+        self._note_read(low, high, False)
         if not (held := self.holding(low, &at, &value)):
             at = low
             held = self.following(&at, high, &value)

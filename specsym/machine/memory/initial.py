@@ -1,7 +1,7 @@
 """What memory holds before the run: the file's bytes, the attacker's, and secrets."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from enum import Enum, auto
 from functools import partial, reduce
 from itertools import accumulate, groupby
@@ -44,7 +44,7 @@ class InitialMemory:
         self._declared: list[range] = []
         self._contents: dict[tuple[object, ...], Value] = {}
         self._tables: dict[tuple[AbstractValue, int, int], AbstractValue] = {}
-        self._entries: dict[tuple[AbstractValue, int], dict[int, int]] = {}
+        self._entries: dict[tuple[AbstractValue, int, frozenset[int]], dict[int, int]] = {}
         self._pointer_lines: dict[int, bool] = {}
         self.unused_stack = range(0)
         """The stack below the checked function's arguments."""
@@ -83,6 +83,10 @@ class InitialMemory:
     def declare(self, start: int, size: int, *, secret: bool) -> None:
         self._paint(start, start + size, ContentKind.SECRET if secret else ContentKind.PUBLIC)
         self._declared.append(range(start, start + size))
+
+    def declared_end(self, start: int) -> int:
+        """Of the longest declaration that starts there."""
+        return max((span.stop for span in self._declared if span.start == start), default=start)
 
     def add_secrets(self, other: "InitialMemory") -> None:
         """Makes secret whatever is secret in the other. Call it before anything is read."""
@@ -230,15 +234,17 @@ class InitialMemory:
             abstract = self._table(where, size) or self._unfiled(where, size, reader)
             abstract = self._tables[where, size, reader] = self.domain.depending_on(abstract, where)
         content = self._content(values, abstract, address, where, Space.FLAT)
-        if isinstance(content, Content) and (where, size) not in self._entries:
-            self._entries[where, size] = self._small_table(where, size)
-        if isinstance(content, Content) and self._entries[where, size]:
-            content.look_up = address, self._entries[where, size]
+        if isinstance(content, Content):
+            key = (where, size, self._fields(address))
+            if key not in self._entries:
+                self._entries[key] = self._small_table(_possible_addresses(key[2], where), size)
+            if self._entries[key]:
+                content.look_up = address, self._entries[key]
         return content
 
-    def _small_table(self, where: AbstractValue, size: int) -> dict[int, int]:
+    def _small_table(self, addresses: Iterable[int], size: int) -> dict[int, int]:
         entries = {}
-        for at in where.members(_SMALL_TABLE) or ():
+        for at in addresses:
             if (value := self.file_value(at, size)) is None:
                 return {}
             entries[at] = value
@@ -280,13 +286,15 @@ class InitialMemory:
         """All its values, if it was read from a global that holds one of a few constants."""
         return self._choices.get(content) if content else None
 
+    def _fields(self, address: Value, *, with_null: bool = True) -> frozenset[int]:
+        """Its values, if it is a fixed distance from a global that holds one of a few constants."""
+        base, offset = base_and_offset(address) if isinstance(address, Term) else (None, 0)
+        return frozenset(start + offset for start in self.choices_of(base) or () if start or with_null)
+
     def _behind_choice(self, address: Value, where: AbstractValue, size: int) -> AbstractValue | None:
         """Covers a field of each of the objects that a global may point to."""
-        base, offset = base_and_offset(address) if isinstance(address, Term) else (None, 0)
-        if base not in self._choices:
-            return None
         # Null is left out, since a read through it ends the program.
-        fields = [self.possible(start + offset, size) for start in self._choices[base] if start]
+        fields = [self.possible(at, size) for at in self._fields(address, with_null=False)]
         if not fields or not all(field.complete for field in fields):
             return None
         abstract = self._covering(frozenset().union(*[field.values for field in fields]), size)
@@ -372,6 +380,10 @@ class InitialMemory:
         if layout.heap_start <= address < layout.heap_end:
             return inputs.heap_group((address - layout.heap_start) // layout.heap_slot)
         return inputs.STACK if layout.stack_start <= address < layout.stack_end else inputs.GLOBALS
+
+
+def _possible_addresses(fields: Set[int], where: AbstractValue) -> Iterable[int]:
+    return [at for at in fields if where.low <= at <= where.high] or where.members(_SMALL_TABLE) or ()
 
 
 def address_shape(domain: Domain, address: Value) -> AbstractValue:

@@ -14,6 +14,7 @@ from specsym.machine.values.simplify import simplify
 from specsym.machine.values.terms import Remainder, Term, Value, base_and_offset
 
 _DEEPEST_SCREENED: Final = 16
+_DEEPEST_UNDECLARED: Final = 3
 _ENDING_REMAINDER: Final = ("add", "sub", "and", "extract", "sext")
 
 
@@ -128,6 +129,14 @@ class ScreenValues(Values):
 
     def keeps(self, abstract: AbstractValue, depth: int) -> bool:
         return not abstract.secret and depth <= _DEEPEST_SCREENED
+
+
+class PointerValues(ScreenValues):
+    """Only conditions and possible pointers are terms. Terms for public data would differ on each path."""
+
+    def keeps(self, abstract: AbstractValue, depth: int) -> bool:
+        is_pointer = abstract.anchors or (abstract.foreign and depth <= _DEEPEST_UNDECLARED)
+        return bool(is_pointer or abstract.bits == 1) and super().keeps(abstract, depth)
 
 
 class SolverValues(Values):

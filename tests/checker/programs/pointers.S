@@ -434,3 +434,21 @@ function member_behind_an_upper_bound
 	mov rcx, [rdi + 16]
 	movzx eax, byte ptr [rcx]
 	transmit; done
+
+// A stray store changes the saved frame pointer, so the return takes a stack word from outside the frame.
+// On the other path the store is harmless, and a join of the two knows no stack pointer.
+//: leak pht
+function store_replaces_frame_pointer
+	push rbp
+	mov rbp, rsp
+	call 1f
+	leave
+	ret
+1:	push rbp
+	xor eax, eax
+	cmp qword ptr [rip + zero], 0
+	je 2f
+	mov eax, 17
+2:	mov byte ptr [rsp + rax - 16], 1
+	pop rbp
+	ret

@@ -1,0 +1,28 @@
+"""Globals in which a caller installs a function of its own, such as a handler for errors."""
+
+from specsym.binary.pointers.effects import Effects
+from specsym.binary.pointers.values import LoadedValue
+from specsym.binary.pointers.writable_globals import WritableGlobals
+
+
+def is_hook(analysis: WritableGlobals, span: range) -> bool:
+    """Whether the code only sets, compares and calls it, and pushes no argument for the call.
+
+    So it is no member of a union, where a mispredicted test of the tag would call the attacker's data.
+    """
+    survey = analysis.survey
+    if not analysis.is_only_named(span):
+        return False
+    holders = survey.data.holders(survey.data.extent(span.start).span)
+    users = survey.code.naming(span).union(*map(survey.code.forming, holders))
+    effects = [survey.effects(function) for function in sorted(users)]
+    is_called = any(LoadedValue(span, len(span)) in each.called_through for each in effects)
+    return is_called and not any(_uses_as_data(each, span) for each in effects)
+
+
+def _uses_as_data(effects: Effects, span: range) -> bool:
+    """A setter may return what it replaces."""
+    is_setter = any(write.to == span.start for write in effects.writes)
+    used = (*effects.used_as_data, *(() if is_setter else effects.meant_result))
+    spans = (each.span for each in used if isinstance(each, LoadedValue))
+    return any(other.start < span.stop and span.start < other.stop for other in spans)

@@ -1,0 +1,44 @@
+cimport cython
+
+from specsym.checker.screen.slices cimport Slice
+from specsym.machine.memory.cells cimport Cells
+from specsym.machine.state cimport State
+from specsym.machine.values.words cimport Word, i128
+
+
+cdef struct Expected:
+    # The bytes, or twice a register's slot.
+    i128 low, high
+    Word word
+    # Of the cell that holds the bytes, or 0 if none does. It starts `back` bytes before them.
+    int size, back
+    bint is_exact
+
+
+@cython.final
+cdef class KnownState:
+    cdef long length
+    # None if there are no suspects.
+    cdef dict distances
+    # Registers come first.
+    cdef Expected *_expected
+    cdef int _count, _room, _registers
+    cdef tuple _context
+    # The facts that it relies on, as (term, arc), or None.
+    cdef list _arcs
+    cdef object _support, _origin
+
+    cdef int add_to(self, Slice wider) except -1
+    cdef bint _covers(self, State state, tuple context) except -1
+    cdef int _keep_facts(self, dict arcs) except -1
+    cdef int _expect(self, i128 low, i128 high, Word word, int size, int back, bint is_exact) except -1
+    cdef int _expect_bytes(self, Cells cells, i128 low, i128 high, bint is_exact) except -1
+
+
+@cython.final
+cdef class KnownStates:
+    cdef dict _at
+    cdef long _count
+
+    cdef KnownState covering(self, State state, long remaining)
+    cdef KnownState add(self, State state, Slice needed, long length, dict distances)

@@ -1,0 +1,5 @@
+from typing import Final
+
+MOST_REGISTERS: Final[int]
+
+class Locations: ...
