@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from enum import IntEnum, auto
 from typing import Final, NamedTuple
 
+from specsym.scan.flow.edge_set import EdgeSet
+
 type Node = int
 
 
@@ -74,7 +76,7 @@ class FlowGraph:
         """The sources of the kernel's that say what a module is asked to do. They may come from anywhere."""
         self.guessed: set[Node] = set()
         """What may or may not hold the values that lead to it, such as the result of unknown code."""
-        self.guessed_edges: set[tuple[Node, Node]] = set()
+        self.guessed_edges = EdgeSet()
         """Between an array of unknown length, and a later member or variable that it may or may not cover."""
 
     def node(self, role: NodeRole, site: int = 0) -> Node:

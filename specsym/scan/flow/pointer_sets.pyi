@@ -20,7 +20,3 @@ class PointerSets:
         """(object, offset, span)"""
     def moves(self, node: Node) -> list[tuple[Node, int]]:
         """(user, span)"""
-
-class EdgeSet:
-    def add(self, maker: Node, user: Node) -> bool:
-        """Whether it is new."""

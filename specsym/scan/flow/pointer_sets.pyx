@@ -1,7 +1,7 @@
 """The inner loop of the points-to analysis. In Python its tables take half of a scan's memory."""
 
 cimport cython
-from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from libc.string cimport memset
 
 from specsym.machine.values.words cimport u64
@@ -178,40 +178,3 @@ cdef class PointerSets:
     def moves(self, int node):
         cdef Row row = self._of(node).moves
         return [(each.number, each.span) for each in row.items[: row.count]]
-
-
-@cython.final
-cdef class EdgeSet:
-    cdef u64 *_keys
-    cdef size_t _count, _room
-
-    def __dealloc__(self):
-        PyMem_Free(self._keys)
-
-    def add(self, unsigned int maker, unsigned int user):
-        if 3 * self._count >= 2 * self._room:
-            self._grow()
-        return self._insert((<u64>maker << 32 | user) + 1)
-
-    cdef bint _insert(self, u64 key) noexcept:
-        cdef size_t at = (key * 0x9E3779B97F4A7C15ULL) >> 32 & self._room - 1
-        while self._keys[at]:
-            if self._keys[at] == key:
-                return False
-            at = at + 1 & self._room - 1
-        self._keys[at] = key
-        self._count += 1
-        return True
-
-    cdef int _grow(self) except -1:
-        cdef u64 *old = self._keys
-        cdef size_t old_room = self._room, room = max(2 * self._room, <size_t>1024), at
-        cdef u64 *keys = <u64 *>PyMem_Calloc(room, sizeof(u64))
-        if keys == NULL:
-            raise MemoryError
-        self._keys, self._room, self._count = keys, room, 0
-        for at in range(old_room):
-            if old[at]:
-                self._insert(old[at])
-        PyMem_Free(old)
-        return 0

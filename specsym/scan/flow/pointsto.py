@@ -12,8 +12,9 @@ from typing import Final, NamedTuple
 from specsym.binary.image import Image
 from specsym.scan.domain import UNBOUNDED, Pointer
 from specsym.scan.flow.areas import Area, CellKind, MemoryNode, MemoryObject
+from specsym.scan.flow.edge_set import EdgeSet
 from specsym.scan.flow.graph import FlowGraph, Node, NodeRole, Trust
-from specsym.scan.flow.pointer_sets import EdgeSet, PointerSets
+from specsym.scan.flow.pointer_sets import PointerSets
 
 _LARGEST_TABLE: Final = 1 << 14
 _LONGEST_RECORD: Final = 1024
@@ -318,7 +319,7 @@ class PointsTo:
                 self.link(*(edge := (cell.node, other.node) if writes else (other.node, cell.node)))
                 earlier = cell if start < other_start else other
                 if abs(start - other_start) >= _WIDEST_CELL and earlier.kind is CellKind.OPEN_ENDED:
-                    self._graph.guessed_edges.add(edge)
+                    self._graph.guessed_edges.add(*edge)
         (area.writers if writes else area.readers).add(start, end, cell)
         for base, _, _ in area.escaped.overlapping(start, end):
             self._expose(start - base, end - base, cell.node, writes)

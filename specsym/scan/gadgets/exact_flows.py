@@ -36,7 +36,7 @@ class ExactFlows:
     def _users(self, node: Node) -> Iterator[Node]:
         for user in self._graph.users[node]:
             if not (
-                user in self._inexact or user in self.clamped or (node, user) in self._graph.guessed_edges
+                user in self._inexact or user in self.clamped or self._graph.guessed_edges.has(node, user)
             ):
                 yield user
 

@@ -34,8 +34,8 @@ class GuardingBranches:
             found.update(self._testers.get(node, ()))
             if node in choices:
                 found.update(self.tainted.intersection(choices[node].branches))
-        for node in self._related(set(access.inputs).difference(access.unmasked)) - choices.keys():
-            found.update(self._testers.get(node, ()))
+        for node in self._related(set(access.inputs).difference(access.unmasked)):
+            found.update(() if node in choices else self._testers.get(node, ()))
         return found
 
     def _related(self, nodes: Iterable[Node], *, is_flag: bool = False) -> set[Node]:
