@@ -9,6 +9,7 @@ from typing import NamedTuple
 from specsym.binary.dwarf.prototypes import Prototype, positional_name
 from specsym.config.syntax import (
     Declaration,
+    InRange,
     PointerSyntax,
     RangeSyntax,
     ReferenceSyntax,
@@ -103,7 +104,7 @@ class _Scopes:
 
     def _collect(self, value: ValueSyntax, path: _Path, name: str, shown: str) -> None:
         if isinstance(value, int):
-            value = RangeSyntax(value, value)
+            value = RangeSyntax(value, value, is_number=True)
         if isinstance(value, RangeSyntax):
             self.variables[path] = _Variable(value.label or shown, value)
             self._named.setdefault(path[:-1], {})[name] = path
@@ -134,7 +135,7 @@ class _Scopes:
         if isinstance(value, ReferenceSyntax):
             path = self._named[()].get(value.label, path)
         if path in chosen:
-            return chosen[path]
+            return chosen[path] if self.variables[path].numbers.is_number else InRange(chosen[path])
         if isinstance(value, PointerSyntax) and isinstance(value.size, SizeSyntax):
             numbers = {name: chosen[self._variable(name, path)] for name in value.size.names}
             if (size := value.size.evaluated(numbers)) < 0:

@@ -13,7 +13,7 @@ secrecy   = "public" | "secret"
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NoReturn
 
 from specsym.model.errors import UsageError, near_matches
@@ -48,6 +48,8 @@ class RangeSyntax:
     last: int
     step: int = 1
     label: str = ""
+    is_number: bool = field(default=False, compare=False)
+    """Whether it was written as one, with no `..`."""
 
     @property
     def count(self) -> int:
@@ -56,6 +58,10 @@ class RangeSyntax:
     @property
     def values(self) -> range:
         return range(self.first, self.last + 1, self.step)
+
+
+class InRange(int):
+    """The value that a range has in one case."""
 
 
 @dataclass(frozen=True)
@@ -186,13 +192,13 @@ class _Parser:
     def _range(self, first: int) -> int | RangeSyntax:
         if self._peek() not in ("..", "@"):
             return first
-        last, step = first, 1
-        if self._accept(".."):
+        last, step, is_number = first, 1, not self._accept("..")
+        if not is_number:
             last = self._integer(f"the end of the range, at least {first}", least=first)
             if self._peek().casefold() == "by":
                 self._index += 1
                 step = self._integer("a step of at least 1", least=1)
-        return RangeSyntax(first, last, step, self._name("a label") if self._accept("@") else "")
+        return RangeSyntax(first, last, step, self._name("a label") if self._accept("@") else "", is_number)
 
     def _size(self) -> int | SizeSyntax:
         parts = [("+", self._operand("a size in bytes"))]

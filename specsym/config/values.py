@@ -18,6 +18,7 @@ from specsym.binary.dwarf.layout import (
 from specsym.binary.dwarf.prototypes import Member, Type
 from specsym.config.syntax import (
     FieldSyntax,
+    InRange,
     PointerSyntax,
     RangeSyntax,
     ReferenceSyntax,
@@ -58,7 +59,7 @@ class ValueBinder:
         assert not isinstance(value, RangeSyntax)
         match value:
             case int() | float():
-                return Constant(self._bits(value, held, size))
+                return Constant(self._bits(value, held, size), is_ranged=isinstance(value, InRange))
             case UnknownSyntax():
                 return Scalar(value.secret)
             case StructureSyntax():

@@ -1,6 +1,6 @@
 """What a function is called with: one argument for each source parameter, or with no DWARF for each word."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 RESULT = "return"
 """Names the address that a caller passes for a result in memory."""
@@ -13,6 +13,8 @@ class Constant:
     name: str = ""
     is_implied: bool = False
     """A slice's length, which nobody wrote. If the compiler dropped it, nothing is lost."""
+    is_ranged: bool = field(default=False, compare=False)
+    """It is a value of a range, which `harden` takes at its word."""
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,16 @@ def test_other_lengths_open_nothing(tmp_path, monkeypatch, hardened, other):
     assert verdicts(f"check out -f by_lengths --args {other}") == [("by_lengths", "secure")]
 
 
+def test_a_range_of_one_length_is_taken_at_its_word(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    gcc("program", "-O1", "-g", HERE / "guarded.c")
+    ranged, fixed = (
+        report_of(f"harden program -o out -f by_lengths --args {args},public[4],4..4,public,0..1 -j0", 0)
+        for args in ("public[13],13..13", "public[n],13@n")
+    )
+    assert (len(ranged["fences"]), len(fixed["fences"])) == (1, 2) and ranged["ranged"] == ["by_lengths"]
+
+
 def test_a_store_that_may_reach_the_return_address_is_fenced(program):
     assert verdicts("check program -f into_frame") != [("into_frame", "secure")]
     assert report_of("harden program -o out -f into_frame -j0", 0)["fences"]

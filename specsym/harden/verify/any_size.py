@@ -12,8 +12,10 @@ from specsym.harden.verify.declarations import Declared, changed_arguments, chan
 from specsym.jobs.function import FunctionJob
 from specsym.machine.blocks import Site
 from specsym.machine.execution.access import Accesses
+from specsym.machine.execution.constant_access import ConstantAccesses
 from specsym.machine.execution.semantics import Semantics
 from specsym.machine.stages.interface import FunctionUnderTest, Stage
+from specsym.machine.values.abstract import AbstractValue
 from specsym.machine.values.terms import Term, Value, base_and_offset
 from specsym.model.arguments import Buffer, Case, Constant, Scalar
 from specsym.model.settings import Granularity, Secrets, Variant
@@ -33,15 +35,22 @@ def calls_at_any_size(job: FunctionJob) -> list[tuple[Request, tuple[Case, ...]]
         observe_at=(),
     )
     request = replace(job.request, model=model, accesses=AnySizeAccesses)
-    if not job.cases:
+    if not is_ranged(job):
         freed = [replace(request, arguments=())] if constants_in(request.arguments) else []
         return [(each, ()) for each in (request, *freed)]
-    columns = zip(*(constants_in(case.arguments) for case in job.cases), strict=True)
-    fixed = [len(set(column)) == 1 for column in columns]
+    cases = job.cases or (Case(request.arguments, request.setup),)
+    columns = zip(*(constants_in(case.arguments) for case in cases), strict=True)
+    # A slice's length is no range, but may vary with one.
+    fixed = [len(set(column)) == 1 and not column[0].is_ranged for column in columns]
     if not any(fixed):
         return [(request, job.cases)]
     largest = job.image.get().arch.layout.heap_slot // 2
-    return [(request, tuple(_with_free_lengths(case, fixed, largest) for case in job.cases))]
+    return [(request, tuple(_with_free_lengths(case, fixed, largest) for case in cases))]
+
+
+def is_ranged(job: FunctionJob) -> bool:
+    """A range may have a single value."""
+    return bool(job.cases) or any(each.is_ranged for each in constants_in(job.request.arguments))
 
 
 def _with_free_lengths(case: Case, fixed: Sequence[bool], largest: int) -> Case:
@@ -65,15 +74,26 @@ class AnySizeAccesses(Accesses):
 
     def __init__(self, function: FunctionUnderTest, semantics: Semantics, stage: Stage) -> None:
         super().__init__(function, semantics, stage)
+        # `admits` keeps the reads that differ off the quick way, so that way and single paths are open.
+        ConstantAccesses.__init__(
+            self, function, semantics.values, is_plain=True, lists_stores=semantics.lists_stores
+        )
         self.function, self.values = function, semantics.values
         self.slot_size = function.initial.image.arch.layout.heap_slot
         self.buffer_slots = {buffer.start // self.slot_size for buffer in function.entry.buffers}
 
+    def admits(self, address: int | AbstractValue, site: Site) -> bool:
+        return super().admits(address, site) and not self._is_secret(address, site)
+
     def load(self, address: Value, site: Site) -> Value:
         value = super().load(address, site)
-        if self.state.source is None or site.frame_slot or not self._may_be_outside(address, site.size):
+        if not self._is_secret(address, site):
             return value
         return self.function.initial.outside(self.values, address, site.size, site.address)
+
+    def _is_secret(self, address: Value, site: Site) -> bool:
+        is_transient = self.state.source is not None
+        return is_transient and not site.frame_slot and self._may_be_outside(address, site.size)
 
     def _may_be_outside(self, address: Value, size: int) -> bool:
         where = self.state.facts.abstract(address, self.values.domain.word_bits)

@@ -140,7 +140,7 @@ class CheckAnalyser:
             is_wanted, transmits = self.scope is not Scope.LEAKS, self._transmits[index]
             if suspects.failure:
                 edges = _uncleared(build, job.check, suspects) if is_wanted else ()
-                hint = "raise --timeout" + ", or give each length as a range" * (not job.check.cases)
+                hint = "raise --timeout, or give each length as a range, if only as 13..13"
                 message = "other sizes of its buffers were not checked"
                 yield index, set(edges), Reason(suspects.failure, message, hint=hint)
             elif left := {

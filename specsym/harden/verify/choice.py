@@ -16,6 +16,7 @@ from specsym.harden.builds import Build
 from specsym.harden.request import HardenRequest
 from specsym.harden.results import Method, Scope
 from specsym.harden.verify.analysis import Analyser, stop_if_interrupted
+from specsym.harden.verify.any_size import is_ranged
 from specsym.harden.verify.checked import CheckAnalyser
 from specsym.harden.verify.open_first import OpenFirst
 from specsym.harden.verify.scanned import Judge, ScanAnalyser, is_read
@@ -116,7 +117,7 @@ def _checking(
     if image.target.sources and any(name.casefold().startswith("0x") for name in named):
         raise UsageError("fences move the code of an assembly file; name places by symbol, not by address")
     analyser = OpenFirst(CheckAnalyser(jobs, request.scope, execution, progress, reported))
-    ranged = tuple(dict.fromkeys(job.label for job in jobs if job.cases))
+    ranged = tuple(dict.fromkeys(job.label for job in jobs if is_ranged(job)))
     return ChosenAnalysis(Method.CHECK, image, [job.request.model for job in jobs], analyser, ranged)
 
 
