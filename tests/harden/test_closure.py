@@ -39,8 +39,9 @@ def test_a_smaller_buffer_opens_nothing(program):
     [
         ("public[13],13,public[n],4..6@n,public,0", "public[21],21,public[4],4,public,0"),
         ("public[31],0..1,public[n],4..6@n,public,0..1", "public[1],0,public[1],5,public,0"),
+        ("public[31],0..0,public[n],2..25@n,public,0..0", "public[1],0,public[1],5,public,0"),
     ],
-    ids=["a fixed length beside a range", "the middle of a range"],
+    ids=["a fixed length beside a range", "the middle of a range", "a length that the sample skips"],
 )
 def test_other_lengths_open_nothing(tmp_path, monkeypatch, hardened, other):
     monkeypatch.chdir(tmp_path)

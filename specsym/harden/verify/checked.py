@@ -1,6 +1,6 @@
 """Analyses a file as `check` does, function by function."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Final, NamedTuple
@@ -93,18 +93,42 @@ class CheckAnalyser:
             for each in checks
             if _leaks(each.report, Variant.PHT) or (each.report.reasons and self.scope is not Scope.LEAKS)
         ]
-        screened = self._run(build, [SuspectsJob(moved(each.job, build)) for each in doubtful])
-        for each, suspects in zip(doubtful, screened, strict=True):
-            leaking = set(_to_leaks(build, each.report, suspects))
-            found = leaking.union(() if self.scope is Scope.LEAKS else _undecided(build, each, suspects))
-            outcomes[each.position].proven |= leaking
-            if found:
+
+        def to_close(index: int, suspects: Suspects) -> set[TransientPath]:
+            each = doubtful[index]
+            undecided = () if self.scope is Scope.LEAKS else _undecided(build, each, suspects)
+            return {*_to_leaks(build, each.report, suspects), *undecided}
+
+        screened = self._screened(
+            build,
+            [SuspectsJob(moved(each.job, build)) for each in doubtful],
+            lambda index, suspects: not to_close(index, suspects).isdisjoint(suspects.exposures),
+        )
+        for index, (each, suspects) in enumerate(zip(doubtful, screened, strict=True)):
+            outcomes[each.position].proven.update(_to_leaks(build, each.report, suspects))
+            if found := to_close(index, suspects):
                 outcomes[each.position].add(build, SuspectsJob(each.job), found)
-        for index, more, reason in self._at_any_size(build, checks):
+        still_open = {position for position, each in outcomes.items() if each.open_paths}
+        for index, more, reason in self._at_any_size(build, checks, still_open):
             outcome = outcomes[index]
             outcome.add(build, SuspectsJob(self.jobs[index], at_any_size=True), more)
             outcome.report = replace(outcome.report, reasons=(*outcome.report.reasons, reason))
         return outcomes
+
+    def _screened(
+        self, build: Build, jobs: Sequence[SuspectsJob], suffices: Callable[[int, Suspects], bool]
+    ) -> list[Suspects]:
+        """A sample of a long range mostly shows all that is to be closed. If not, the next round does."""
+        samples = [job.sampled() for job in jobs]
+        found = self._run(build, samples)
+        again = [
+            index
+            for index, suspects in enumerate(found)
+            if samples[index] != jobs[index] and not suspects.failure and not suffices(index, suspects)
+        ]
+        for index, suspects in zip(again, self._run(build, [jobs[index] for index in again]), strict=True):
+            found[index] = suspects
+        return found
 
     def _saved(self, build: Build) -> Sequence[FunctionReport] | None:
         return self.reported if build is build.target else None
@@ -126,7 +150,7 @@ class CheckAnalyser:
         return more
 
     def _at_any_size(
-        self, build: Build, checks: Sequence[_Checked]
+        self, build: Build, checks: Sequence[_Checked], still_open: Set[int]
     ) -> Iterator[tuple[int, set[TransientPath], Reason]]:
         """By job: what is left to fence if the caller's buffers have other sizes, and why that matters."""
         for index, _, report in checks:
@@ -136,18 +160,27 @@ class CheckAnalyser:
                 self._transmits.setdefault(index, set()).update(found)
         positions = sorted(self._transmits.keys() & {each.position for each in checks})
         jobs = [SuspectsJob(moved(self.jobs[index], build), at_any_size=True) for index in positions]
-        for index, job, suspects in zip(positions, jobs, self._run(build, jobs), strict=True):
-            is_wanted, transmits = self.scope is not Scope.LEAKS, self._transmits[index]
+        is_wanted, unchecked = self.scope is not Scope.LEAKS, "other sizes of its buffers were not checked"
+
+        def left(index: int, suspects: Suspects) -> set[TransientPath]:
+            transmits = self._transmits[index]
+            return {e for e in suspects.exposures if is_wanted or build.origin(e.transmit) in transmits}
+
+        screened = self._screened(
+            build,
+            jobs,
+            lambda at, suspects: positions[at] in still_open or bool(left(positions[at], suspects)),
+        )
+        for index, job, suspects in zip(positions, jobs, screened, strict=True):
             if suspects.failure:
                 edges = _uncleared(build, job.check, suspects) if is_wanted else ()
                 hint = "raise --timeout, or give each length as a range, if only as 13..13"
-                message = "other sizes of its buffers were not checked"
-                yield index, set(edges), Reason(suspects.failure, message, hint=hint)
-            elif left := {
-                e for e in suspects.exposures if is_wanted or build.origin(e.transmit) in transmits
-            }:
-                place = build.image.place(min(left).transmit)
-                yield index, left, Reason(Cause.SIZE_UNKNOWN, "it may leak if a buffer is smaller", place)
+                yield index, set(edges), Reason(suspects.failure, unchecked, hint=hint)
+            elif paths := left(index, suspects):
+                place = build.image.place(min(paths).transmit)
+                yield index, paths, Reason(Cause.SIZE_UNKNOWN, "it may leak if a buffer is smaller", place)
+            elif index in still_open and job.sampled() != job:
+                yield index, set(), Reason(Cause.LIMIT, f"{unchecked} at every length, as it is still open")
 
     def _run[R](self, build: Build, jobs: Sequence[Job[R]]) -> list[R]:
         return run_on(build, jobs, self.execution, self.progress)

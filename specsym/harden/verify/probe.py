@@ -61,7 +61,7 @@ class ScreenProbe:
         draft, left, too_slow = self.target.drafted(masked, self.folder), {}, self.memory.too_slow
         concerned = [each for each in self.screens if any(path[:2] in edges for path in each.paths)]
         tried = [each for each in concerned if each.key not in too_slow]
-        jobs = [replace(job, check=moved(job.check, draft)) for job, _ in tried]
+        jobs = [replace(job, check=moved(job.check, draft)).sampled() for job, _ in tried]
         for screen, found in zip(tried, run_on(draft, jobs, self.execution, self.progress), strict=True):
             if found.failure:
                 too_slow.add(screen.key)

@@ -1,7 +1,8 @@
 """The job of finding every mispredicted edge behind a function's suspects. A finding names only one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Final
 
 from specsym.checker.all_cases import screen_cases
 from specsym.checker.screen.screening import ScreenedSuspect
@@ -12,6 +13,8 @@ from specsym.jobs.images import ImageHandle
 from specsym.machine.stages.clock import Clock
 from specsym.model.settings import Variant
 from specsym.model.stops import Cause
+
+_SAMPLE: Final = 12
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,11 @@ class SuspectsJob(ScreeningJob):
     @property
     def result_type(self) -> type[Suspects]:
         return Suspects
+
+    def sampled(self) -> "SuspectsJob":
+        """With about a dozen of a range's cases. The step is odd, so their remainders in a block vary."""
+        cases = self.check.cases
+        return replace(self, check=replace(self.check, cases=cases[:: -(len(cases) // _SAMPLE | 1)][::-1]))
 
     def key(self) -> object | None:
         key = self.check.key()
