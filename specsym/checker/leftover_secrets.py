@@ -83,13 +83,23 @@ class LeftoverSecrets:
         functions = [*sorted(carrying.keys() - {own}), *(each for each in others if each != own)]
         if self._is_main:
             functions = [each for each in functions if each in constructors(self._image)]
-        elif False in {self._run(own, spans, each).is_complete for each in self._own_arguments}:
+        elif self._may_change(own, spans) and False in {
+            self._run(own, spans, each).is_complete for each in self._own_arguments
+        }:
             self._unsettled |= dict.fromkeys(self._writers.changed_by(own, spans), own)
         for function in functions:
             if not self._run(function, spans).is_complete and function in carrying:
                 self._unsettled |= dict.fromkeys(
                     self._writers.changed_by(function, carrying[function]), function
                 )
+
+    def _may_change(self, function: int, spans: list[range]) -> bool:
+        """It is asked only to spare a run for each of many cases."""
+        if len(self._own_arguments) == 1 or not all(
+            map(WritableGlobals.of(self._image).is_only_named, spans)
+        ):
+            return True
+        return bool(self._writers.changed_by(function, spans))
 
     def _run(
         self, function: int, spans: Sequence[range] | None, arguments: tuple[Argument, ...] = ()

@@ -26,3 +26,9 @@ static volatile union { void (*function)(void); unsigned long number; } either;
 void set_number(unsigned long number) { either.number = number; }
 unsigned long get_number(void) { return either.number; }
 int unknown_through_a_union(const unsigned char *key) { sink = *key; FORGET(); if (misused) either.function(); return 0; }
+
+// This one may be a function of the library's own.
+struct methods { void (*dump)(void); };
+static void (*volatile copied)(void);
+void use_methods(const struct methods *methods) { copied = methods->dump; }
+int unknown_when_it_is_copied(const unsigned char *key) { sink = *key; FORGET(); if (misused) copied(); return 0; }

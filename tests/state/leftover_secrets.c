@@ -58,3 +58,17 @@ int unknown_at_another_placement(unsigned char secret) {
 // And here only by the next call.
 static volatile unsigned char handed_on;
 int unknown_a_call_later(unsigned char secret) { int old = probe[handed_on]; handed_on = stretched; return old + secret; }
+
+// Its only caller passes a constant, but the check declares the argument secret.
+static volatile unsigned char stepped;
+__attribute__((noipa)) static int leak_though_its_caller_is_harmless(unsigned char secret) { int old = probe[stepped]; stepped = secret; return old; }
+int self_test(void) { return leak_though_its_caller_is_harmless(7); }
+
+// The value is a constant, and the key picks where it goes.
+static volatile unsigned char left, right;
+void pick(void) {
+    volatile unsigned char *chosen = &left;
+    __asm__("test $1, %1; cmovne %2, %0" : "+r"(chosen) : "r"((unsigned)key[0]), "r"(&right) : "cc");
+    *chosen = 1;
+}
+int leak_picked_by_the_key(unsigned char secret) { return probe[left] + secret; }

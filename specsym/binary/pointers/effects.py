@@ -10,6 +10,8 @@ class GlobalWrite(NamedTuple):
     to: KnownAddress
     size: int
     value: Possibilities
+    is_literal: bool = False
+    """Whether the instruction itself gives the address and the value."""
 
 
 class PointerArguments(NamedTuple):

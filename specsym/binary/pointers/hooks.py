@@ -1,17 +1,18 @@
 """Globals in which a caller installs a function of its own, such as a handler for errors."""
 
 from specsym.binary.pointers.effects import Effects
-from specsym.binary.pointers.values import LoadedValue
+from specsym.binary.pointers.values import ARGUMENT, LoadedValue
 from specsym.binary.pointers.writable_globals import WritableGlobals
 
 
 def is_hook(analysis: WritableGlobals, span: range) -> bool:
-    """Whether the code only sets, compares and calls it, and pushes no argument for the call.
+    """Whether callers set it, and the code only compares and calls it, with no argument pushed.
 
     So it is no member of a union, where a mispredicted test of the tag would call the attacker's data.
     """
     survey = analysis.survey
-    if not analysis.is_only_named(span):
+    # Any other value may be a function of the program's own.
+    if not all(isinstance(each, int) for each in analysis.computed_values(span) - ARGUMENT):
         return False
     holders = survey.data.holders(survey.data.extent(span.start).span)
     users = survey.code.naming(span).union(*map(survey.code.forming, holders))

@@ -87,6 +87,13 @@ class PointerInterpreter:
         for effect in instruction.effects:
             if type(effect) is ir.Load:
                 self._loads[effect] = self.load(self._value(effect.address), effect.size)
+            elif (
+                type(effect) is ir.Store
+                and type(effect.address) is int
+                and type(effect.value) is int
+                and effect.size <= self._arch.word
+            ):
+                self._write(effect.address, effect.size, frozenset({effect.value}), is_literal=True)
             elif type(effect) is ir.Store:
                 self.store(self._value(effect.address), effect.size, self._value(effect.value))
         target = ANY if instruction.target is None else self._value(instruction.target)
@@ -207,11 +214,11 @@ class PointerInterpreter:
                     self._write(each, size, value)
                 self.escape(value)
 
-    def _write(self, to: KnownAddress, size: int, value: Possibilities) -> None:
+    def _write(self, to: KnownAddress, size: int, value: Possibilities, *, is_literal: bool = False) -> None:
         data = self.program.data
         places = [to] if isinstance(to, int) else [to.base, to.base + to.displacement, to.base + LONGEST_BIAS]
         if any(map(data.is_variable, places)) or (isinstance(to, int) and data.is_protected_late(to)):
-            self.effects.writes.add(GlobalWrite(to, size, value))
+            self.effects.writes.add(GlobalWrite(to, size, value, is_literal))
         else:
             self.escape(value)
 

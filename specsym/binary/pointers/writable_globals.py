@@ -23,7 +23,6 @@ from specsym.binary.pointers.values import (
     Page,
     Possibilities,
     Returned,
-    only_constant,
 )
 
 _BUDGET: Final = 25_000
@@ -139,11 +138,11 @@ class WritableGlobals:
         return changes.complete and not changes.anywhere and not self._is_overrun(span.start)
 
     def computed_values(self, span: range) -> Possibilities:
-        """What code stores in it, less the stores that always write one constant."""
+        """What code stores in it, less the stores that give their address and value themselves."""
         if not self.is_only_named(span):
             return ANY
-        values = (store.value for store in self._stores(span.start, len(span)))
-        return frozenset().union(*(value for value in values if only_constant(value) is None))
+        stores = self._stores(span.start, len(span))
+        return frozenset().union(*(store.value for store in stores if not store.is_literal))
 
     def _is_changeable(self, address: int) -> bool:
         return self._data.is_variable(address) or self._data.is_protected_late(address)

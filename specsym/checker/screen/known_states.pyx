@@ -194,7 +194,8 @@ cdef class KnownStates:
                     state.memory.fixed, locations.stretches[at].low, locations.stretches[at].high, locations is exact
                 )
         made.length, made.distances, made._context = length, distances, _context_of(state)
-        made._support = -1 if state.memory.groups or state.memory.layers else needed.support
+        # Reading through stores at varying addresses narrows terms that no register or cell holds.
+        made._support = -1 if state.memory.groups or state.memory.smears or state.memory.layers else needed.support
         if exact.has_unknowns or made._support:
             made._keep_facts(state.facts.arcs)
         made._origin = <object>state.entered_from if needed.needs_origin else None

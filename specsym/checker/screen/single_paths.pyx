@@ -11,6 +11,7 @@ from specsym.checker.screen.slices cimport BlockRun, Slice, latest_run, new_slic
 from specsym.machine.execution.stepper cimport Stepper, _Runnable
 from specsym.machine.memory.locations cimport Locations, add_register, remove_register
 from specsym.machine.state cimport State
+from specsym.machine.values.abstract cimport either
 
 from specsym.arch.dependence import slots_repeated
 from specsym.arch.ir import Flow
@@ -162,8 +163,10 @@ cdef class SinglePaths:
         else:
             self._slice_block(code, run, needed, remaining, has_groups)
         add_register(needed.exact, stepper._stack_slot)
+        known = self._known.add(before, needed, length, distances)
         result.absorb(needed)
-        return self._known.add(before, needed, length, distances)
+        result.support = either(result.support, known._support)
+        return known
 
     cdef _slice_block(self, _Runnable code, BlockRun run, Slice needed, long remaining, bint has_groups):
         if code.flow is _REPEAT:

@@ -11,6 +11,10 @@ from specsym.machine.memory.locations cimport add_register, has_register, remove
 from specsym.machine.values.abstract cimport AbstractValue, either, is_constant
 from specsym.machine.values.words cimport i128
 
+from specsym.machine.values.abstract import NOTHING
+
+cdef object _NOTHING = NOTHING
+
 cdef enum:
     UNNEEDED, PUBLIC, EXACT
 
@@ -48,6 +52,8 @@ cdef u64 secret_bits(Word word) except? 0:
 cdef inline int _kind_of(Word word) except -1:
     if is_constant(word):
         return CONSTANT
+    if <object>word.box is _NOTHING:  # It swallows any secret that it is combined with.
+        return VARYING | SECRET
     return VARYING | (SECRET if secret_bits(word) else 0) | (0 if type(<object>word.box) is AbstractValue else TERM)
 
 
@@ -156,6 +162,7 @@ cdef class BlockRun:
         self._need(step.operands[0], EXACT)
         if kind != CONSTANT:
             self._need_reads()
+            self._slice.support = -1
             return self._need(step.operands[1], EXACT)
         # A store also patches the cells at varying addresses, and no slice lists those.
         self._need(step.operands[1], EXACT if has_groups or exact.meets(low, high) else public.meets(low, high))

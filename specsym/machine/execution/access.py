@@ -177,7 +177,8 @@ class Accesses(ConstantAccesses):
         pointer, offset = base_and_offset(address) if isinstance(address, Term) else (None, 0)
         if pointer and where.foreign and is_input(pointer):
             self._bounds.extents.extend(self.state, self._domain, pointer, offset + site.size)
-            self._bounds.walks.add((site.address, pointer, self.state.caller), offset, offset + site.size)
+            key = (site.address, pointer, self.state.caller)
+            self._bounds.version += self._bounds.walks.add(key, offset, offset + site.size)
             self._values.facts = self.state.facts
 
     def _check_buffer(self, anchor: int, address: Value, where: AbstractValue | int, site: Site) -> None:

@@ -428,3 +428,61 @@ function stale_flush_keeps_a_secret_line
 	lfence
 	mov al, [rcx + 9 * 4096]
 	done
+
+// Each arm opens a window at the same code. Whichever is screened first must not stand for the other.
+.macro from_either_arm jump, first, second
+	\jump 1f
+	lfence
+	\first
+	cmp qword ptr [rip + zero], 0
+	jne 2f
+	lfence
+	ret
+1:	lfence
+	\second
+	cmp qword ptr [rip + zero], 0
+	jne 2f
+	lfence
+	ret
+2:
+.endm
+
+// They differ only in what is known of a word that is read past a store at a varying address.
+.macro bounded_on_one_arm jump
+	cmp qword ptr [rsp - 16], 16
+	from_either_arm \jump, nop, nop
+	and esi, 8
+	mov qword ptr [rsp + rsi - 16], 0
+	mov rdi, [rsp - 16]
+	read; transmit; done
+.endm
+
+//: leak pht
+function bounded_on_the_first_arm
+	bounded_on_one_arm jae
+
+//: leak pht
+function bounded_on_the_second_arm
+	bounded_on_one_arm jb
+
+// A byte that was read through null takes the secret beside it along. A real byte does not.
+.macro null_on_one_arm jump
+	mov al, [rip + key]
+	mov [rsp - 7], al
+	test esi, esi
+	from_either_arm \jump, "lea r8, [rip + table]", "xor r8d, r8d"
+	mov al, [r8]
+	mov [rsp - 8], al
+	jmp 3f
+3:	movzx eax, word ptr [rsp - 8]
+	shr eax, 8
+	transmit; done
+.endm
+
+//: leak pht secret=key
+function null_on_the_first_arm
+	null_on_one_arm jz
+
+//: leak pht secret=key
+function null_on_the_second_arm
+	null_on_one_arm jnz
