@@ -251,7 +251,7 @@ class Pipeline:
             self.skipped |= {_sequential(leak.transmit) for leak in self._concrete}
 
     def with_leftover_secrets(self) -> Request | None:
-        if not (self.results.leaks or self.was_cut_short):
+        if not (self.results.leaks or self._has_met_expected or self.was_cut_short):
             with self.interruptible():
                 leftovers = LeftoverSecrets(self.request, self.function, self._library)
                 self.possible_leftovers = leftovers.possible
@@ -288,17 +288,26 @@ class Pipeline:
         from specsym.checker.symbolic.distances import Distances
 
         distances = Distances(program_of(self._image))
-        with suppress(OutOfTime), self.function.clock.share(self.request.limits.directed_share):
-            for expected in (each for each in wanted if each.transmits and not each.is_met_by(found)):
-                search = DirectedSearch(self.function, self.values, distances, expected)
-                for leak in self.replay(search.prover, search.run()):
-                    found.append(leak)
-                    if expected.is_met_by(found) and not search.prover.unreplayed:
-                        break
-        if not all(expected.is_met_by(found) for expected in wanted):
+        with self.function.clock.share(self.request.limits.directed_share):
+            for done, expected in enumerate(wanted):
+                if not expected.transmits or expected.is_met_by(found):
+                    continue
+                # One hard gadget must not starve the others.
+                with suppress(OutOfTime), self.function.clock.share(1 / min(len(wanted) - done, 2)):
+                    search = DirectedSearch(self.function, self.values, distances, expected)
+                    for leak in self.replay(search.prover, search.run()):
+                        found.append(leak)
+                        if expected.is_met_by(found) and not search.prover.unreplayed:
+                            break
+        if not self._has_met_expected:
             return True
         self.results.stops.append(Stop(Cause.LIMIT, "only the candidates in it were looked for"))
         return False
+
+    @property
+    def _has_met_expected(self) -> bool:
+        wanted = self.request.expected
+        return bool(wanted) and all(expected.is_met_by(self.results.expected) for expected in wanted)
 
     def screen(self, share: float | None = None, seconds_when_suspect: float = math.inf) -> bool:
         """Returns whether anything is left for the search."""

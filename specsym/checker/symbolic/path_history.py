@@ -112,6 +112,8 @@ class PathHistory(NamedTuple):
     arrivals: Mapping[str, int] = {}
     rank: tuple[int, int] = (0, 0)
     """For a window: how often its branch, and any branch, had opened one. Else the number of splits."""
+    dives: bool = False
+    """Whether it goes before the shorter paths of its window."""
 
 
 def history_of(state: State) -> PathHistory:

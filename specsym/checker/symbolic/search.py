@@ -18,6 +18,7 @@ from specsym.machine.state import State
 _HEAD_START: Final = 5000
 _FORK_COST: Final = 50
 _FORKS_A_TURN: Final = 200
+_FORKS_BEFORE_DIVE: Final = 50
 _FULL_WEIGHT: Final = 16
 _LONGEST_TURN: Final = 64
 """Blocks, before other paths get theirs."""
@@ -131,9 +132,9 @@ class Search:
         for successor in successors:
             turn, window = history_of(successor).rank
             self._forks[window] += weight
-            first = self._first_turns.setdefault(window, turn)
-            turn = first + self._forks[window] // (_FORKS_A_TURN * _FULL_WEIGHT)
-            successor.record = history_of(successor)._replace(rank=(turn, window))
+            turns, forks = divmod(self._forks[window] // _FULL_WEIGHT, _FORKS_A_TURN)
+            rank = (self._first_turns.setdefault(window, turn) + turns, window)
+            successor.record = history_of(successor)._replace(rank=rank, dives=forks >= _FORKS_BEFORE_DIVE)
 
     def _to_fork(self, state: State) -> list[State]:
         if not self._pruning.keeps(state):
@@ -150,8 +151,14 @@ class Search:
 
     @staticmethod
     def priority(state: State) -> tuple[int, ...]:
-        """Paths that mispredict few branches, and short ones, give the plainest witnesses."""
-        return *history_of(state).rank, len(history_of(state).mispredicted), state.depth
+        """Paths that mispredict few branches, and short ones, give the plainest witnesses.
+
+        Those never get to a suspect behind many branches, so the rest of a turn goes to the deepest.
+        """
+        history = history_of(state)
+        if history.dives:
+            return *history.rank, -1, -state.depth, len(history.mispredicted)
+        return *history.rank, len(history.mispredicted), state.depth
 
 
 def _fork_weight(state: State) -> int:

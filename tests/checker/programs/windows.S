@@ -486,3 +486,15 @@ function null_on_the_first_arm
 //: leak pht secret=key
 function null_on_the_second_arm
 	null_on_one_arm jnz
+
+// The index leaves the table only after sixteen more mispredictions, among millions of shorter paths.
+//: leak pht
+function behind_many_mispredictions
+	xor edi, edi
+	.rept 24
+	cmp qword ptr [rip + zero], 0
+	je 1f
+	inc edi
+1:
+	.endr
+	read; transmit; done
