@@ -28,8 +28,8 @@ cdef enum:
     MOST_SECRET_TARGETS = 8
     # In windows.
     LEAST_EFFORT = 8
-    # In instructions.
-    SUMMARY_EFFORT = 50
+    # In instructions, for a summary, a varying address or an armed edge.
+    PYTHON_STEP_EFFORT = 60
 
 cdef long _ENDLESS = LONG_MAX // 2
 cdef object _BRANCH = Flow.BRANCH, _REPEAT = Flow.REPEAT, _SYSTEM_CALL = Flow.SYSTEM_CALL
@@ -132,7 +132,8 @@ cdef class SinglePaths:
         if code is None or code.flow is _REPEAT or code.flow is _SYSTEM_CALL:
             reads = Locations()
             reads.absorb(self._reads)
-            self._last_instruction -= SUMMARY_EFFORT
+        if reads is not None or run._reads is not None or code.is_armed or before.last_stack:
+            self._last_instruction -= PYTHON_STEP_EFFORT
 
         cdef long own = SUMMARY_LENGTH if code is None else code.length
         cdef long length = remaining if own >= remaining or (code is not None and code.is_armed) else _ENDLESS

@@ -12,7 +12,6 @@ from specsym.harden.verify.declarations import Declared, changed_arguments, chan
 from specsym.jobs.function import FunctionJob
 from specsym.machine.blocks import Site
 from specsym.machine.execution.access import Accesses
-from specsym.machine.execution.constant_access import ConstantAccesses
 from specsym.machine.execution.semantics import Semantics
 from specsym.machine.stages.interface import FunctionUnderTest, Stage
 from specsym.machine.values.abstract import AbstractValue
@@ -73,11 +72,7 @@ class AnySizeAccesses(Accesses):
     """What a mispredicted path reads from a caller's buffer is secret."""
 
     def __init__(self, function: FunctionUnderTest, semantics: Semantics, stage: Stage) -> None:
-        super().__init__(function, semantics, stage)
-        # `admits` keeps the reads that differ off the quick way, so that way and single paths are open.
-        ConstantAccesses.__init__(
-            self, function, semantics.values, is_plain=True, lists_stores=semantics.lists_stores
-        )
+        super().__init__(function, semantics, stage, is_plain=True)
         self.function, self.values = function, semantics.values
         self.slot_size = function.initial.image.arch.layout.heap_slot
         self.buffer_slots = {buffer.start // self.slot_size for buffer in function.entry.buffers}

@@ -38,8 +38,11 @@ _NEAR: Final = 1 << 16
 
 
 class Accesses(ConstantAccesses):
-    def __init__(self, function: FunctionUnderTest, semantics: Semantics, stage: Stage) -> None:
-        is_plain = type(self) is Accesses
+    def __init__(
+        self, function: FunctionUnderTest, semantics: Semantics, stage: Stage, *, is_plain: bool = False
+    ) -> None:
+        """A subclass `is_plain` if it changes no access that it `admits`, and keeps nothing of a path."""
+        is_plain |= type(self) is Accesses
         super().__init__(function, semantics.values, is_plain=is_plain, lists_stores=semantics.lists_stores)
         self._function = function
         self.semantics = semantics

@@ -410,7 +410,8 @@ class Stepper:
         if state.retained and stack_pointer is not None:
             state.retained = _still_there(state.retained, range(self._stack_start, stack_pointer))
         address, outside = target if type(target) is int else constant(target), self._outside
-        if leaves and state.source and address != outside and target is not NOTHING:
+        is_diverted = leaves and state.source and address != outside and target is not NOTHING
+        if is_diverted and not self._is_unbalanced(state, top):
             # A mispredicted store has reached the return address, or the frame pointer that leads to it.
             return self._jump(state, instruction, site, target, (outside,))
         if address == outside or (leaves and (address is None or state.source)):
@@ -423,6 +424,11 @@ class Stepper:
             return self._leave(state, instruction)
         self._anchor_stack(state)
         return self._jump(state, instruction, site, target, (caller,))
+
+    def _is_unbalanced(self, state: State, top: int) -> bool:
+        """As after ARM's `addhs sp, #8; pophs {pc}`, of which only the second is predicted."""
+        pointer = state.facts.abstract(state.registers[self._stack_slot], self._arch.bits)
+        return self._has_link and pointer.anchors == {top - 1} and not pointer.low == pointer.high == top
 
     def _leave(self, state: State, instruction: Instruction | None) -> list[State]:
         """The function that was called from outside returns."""
