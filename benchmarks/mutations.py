@@ -44,6 +44,21 @@ MUTATIONS = (
         "windows.S",
     ),
     Mutation(
+        "slice-forgets-what-hides-a-secret",
+        "checker/screen/slices.pyx",
+        "need = EXACT if self._kind(step.operands[index]) & SECRET else need",
+        "pass",
+        "tests/screen/test_single_paths.py",
+    ),
+    Mutation(
+        "slice-forgets-the-facts-of-a-smear",
+        "checker/screen/slices.pyx",
+        "self._slice.support = -1",
+        "pass",
+        PROGRAMS,
+        "bounded_on_the",
+    ),
+    Mutation(
         "mfence-is-a-barrier",
         "model/rules/windows.py",
         "{Flow.MEMORY_FENCE} if model.mfence_is_barrier else ()",
