@@ -57,18 +57,18 @@ _MISPREDICTED = {
     ),
     Pattern.AFTER_EXTRA_ROUNDS: Advice(
         "a loop's exit is missed, and code after the loop uses what the extra rounds left",
-        "put a barrier right after the loop's last line, {before_transmit}; "
+        "put a barrier right after the loop whose test is at {branch}; "
         "one inside it works too, but runs in every round",
         "{barrier} as the first statement after the loop",
     ),
     Pattern.LOOP_ENDS_EARLY: Advice(
         "a loop ends too early, and the code after it counts on its having finished",
-        "put a barrier right after the loop's last line, {before_use}",
+        "put a barrier right after the loop whose test is at {branch}",
         "{barrier} as the first statement after the loop, or before the return that leaves it",
     ),
     Pattern.OTHER: Advice(
         "a branch goes the wrong way, into code that is not meant to run in this state",
-        "put a barrier on the side that leads to the transmit, {before_use}",
+        "put a barrier after the branch at {branch}, on the side that leads to the transmit, {before_use}",
         "{barrier} first on that side, or on both",
     ),
 }
@@ -172,7 +172,6 @@ def advice_for(finding: Finding, machine: str) -> Advice:
         "read": _site(read),
         "transmit": where(transmit),
         "before_use": _before(_first_use(finding, branch) or transmit, branch),
-        "before_transmit": _before(transmit, branch),
     }
     advice = _on_machine(advice, machine)
     return advice._replace(fix=advice.fix.format(**words, callee=_callee(transmit)))

@@ -72,7 +72,12 @@ def test_the_branch_to_blame(check, build, name, pattern, advice):
     report = check(name, build)
     assert first(report).story.pattern is pattern
     assert f"{name} branch" in first(report).branch.text
-    assert advice in specsym.render(report)
+    fix = next(line for line in specsym.render(report).splitlines() if line.startswith("  fix"))
+    assert advice in fix
+    # The transmit may lie in another function, so its line does not say which loop or branch is meant.
+    assert (
+        pattern not in (Pattern.AFTER_EXTRA_ROUNDS, Pattern.OTHER) or f":{first(report).branch.line}" in fix
+    )
     assert lines_of(first(report), Role.OVERWRITES) == ""
 
 
