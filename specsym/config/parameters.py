@@ -85,7 +85,12 @@ def _suits(value: ValueSyntax, parameter: Parameter) -> bool:
     if is_aggregate(parameter.type):
         return not isinstance(value, int | float | RangeSyntax)
     if parameter.type.is_pointer:
-        return isinstance(value, PointerSyntax | ReferenceSyntax) or value in (0, parse_value("public", ""))
+        is_null = value in (0, RangeSyntax(0, 0))
+        return (
+            isinstance(value, PointerSyntax | ReferenceSyntax)
+            or is_null
+            or value == parse_value("public", "")
+        )
     return not isinstance(value, PointerSyntax | StructureSyntax)
 
 

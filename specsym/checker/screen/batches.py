@@ -120,8 +120,10 @@ class Batches:
             elif found:
                 self._result.adopt(_source(batch), found, paths.screening)
         self._result.tally.absorb(paths.screening.tally)
-        if left and len(left) < len(batch) and _source(batch) in self._result.by_source:
-            self._run_in_parts.add(opening_of(batch[0]))
+        if left:
+            self._result.joined.add(_source(batch))
+            if len(left) < len(batch) and _source(batch) in self._result.by_source:
+                self._run_in_parts.add(opening_of(batch[0]))
         return left[::-1]
 
     def _cleared_together(self, batches: Sequence[list[State]]) -> bool:

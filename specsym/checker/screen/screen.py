@@ -110,6 +110,10 @@ class Screen:
     def by_source(self) -> Mapping[Misprediction, Set[Suspect]]:
         return self.result.by_source
 
+    @property
+    def joined(self) -> Set[Misprediction]:
+        return self.result.joined
+
     def within_window(self, state: State, ignored: Set[Suspect]) -> Outlook:
         just_opened = state.depth == 0 and state.source and state.source.variant is not Variant.STL
         known = self.result.outlooks.get((state.source, state.place)) if just_opened else None

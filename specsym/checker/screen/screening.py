@@ -43,6 +43,8 @@ class Screening(ArchitecturalStage):
         self._unread = function.unread
         self.suspects: dict[Suspect, ScreenedSuspect | Stop] = {}
         self.by_source: defaultdict[Misprediction, set[Suspect]] = defaultdict(set)
+        self.joined: set[Misprediction] = set()
+        """Those with a window that single paths could not settle."""
         self.transmitted: dict[int, tuple[AbstractValue, int]] = {}
         self.met: set[Suspect] = set()
         """The suspects met since someone last emptied this."""

@@ -129,12 +129,14 @@ class Search:
 
     def _yield_turn(self, successors: list[State], weight: int) -> None:
         """A window that keeps forking falls behind later ones, which may hold an easier witness."""
+        guide = self.prover.guide
         for successor in successors:
             turn, window = history_of(successor).rank
             self._forks[window] += weight
             turns, forks = divmod(self._forks[window] // _FULL_WEIGHT, _FORKS_A_TURN)
             rank = (self._first_turns.setdefault(window, turn) + turns, window)
-            successor.record = history_of(successor)._replace(rank=rank, dives=forks >= _FORKS_BEFORE_DIVE)
+            dives = forks >= _FORKS_BEFORE_DIVE and guide is not None and successor.source not in guide.joined
+            successor.record = history_of(successor)._replace(rank=rank, dives=dives)
 
     def _to_fork(self, state: State) -> list[State]:
         if not self._pruning.keeps(state):
@@ -153,7 +155,8 @@ class Search:
     def priority(state: State) -> tuple[int, ...]:
         """Paths that mispredict few branches, and short ones, give the plainest witnesses.
 
-        Those never get to a suspect behind many branches, so the rest of a turn goes to the deepest.
+        Those never get to a suspect behind many branches. So where the screen prunes every other path, the
+        rest of a turn goes to the deepest.
         """
         history = history_of(state)
         if history.dives:

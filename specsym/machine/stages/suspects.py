@@ -57,6 +57,10 @@ class Guide(Protocol):
     def by_source(self) -> Mapping[Misprediction, Set[Suspect]]:
         """The suspects in the windows that each misprediction opens."""
 
+    @property
+    def joined(self) -> Set[Misprediction]:
+        """Those in whose windows it may not know, path by path, whether a suspect lies ahead."""
+
     def within_window(self, state: State, ignored: Set[Suspect]) -> Outlook:
         """For a transient state and those that follow from it. It need not be right about `ignored`."""
 
