@@ -317,3 +317,12 @@ def test_a_window_keeps_to_the_implementation_that_it_began_with():
     assert screen_cases(
         image, replace(request, function=image.functions("run")[0]), cases, {}, Clock(60)
     ).by_source
+
+
+@pytest.mark.parametrize("null", ["0", "0..0"])
+def test_a_rule_may_make_a_pointer_null(null):
+    build("int f(const char *key, const char *other) { return other ? other[*key] : *key; }")
+    Path("specsym.toml").write_text(
+        f'target = "libdemo.so"\nvariant = "seq"\n[parameters]\nkey = "secret[1]"\nother = "{null}"\n'
+    )
+    assert checked("check -f f")["f"]["verdict"] == "secure"
