@@ -161,8 +161,10 @@ def test_a_store_within_its_array_is_not_blamed(check):
     ],
 )
 def test_a_barrier_where_the_advice_says_closes_the_leak(check, tmp_path, name, before):
-    advised = re.search(r"fix .* before \S+causes.c:(\d+)", specsym.render(check(name, BUILDS[1])))
-    assert before in SOURCE.read_text().splitlines()[int(advised[1]) - 1]
+    report = specsym.render(check(name, BUILDS[1]))
+    advised = re.search(r"fix .* (before|after the loop whose test is at) \S+causes.c:(\d+)", report)
+    loop_lines = 0 if advised[1] == "before" else 2
+    assert before in SOURCE.read_text().splitlines()[int(advised[2]) - 1 + loop_lines]
     fence = '__asm__ volatile("lfence" ::: "memory");'
     (tmp_path / "fenced.c").write_text(SOURCE.read_text().replace(before, f"{{ {fence} {before} }}"))
     assert check(name, BUILDS[1], tmp_path / "fenced.c").verdict == "secure"
