@@ -51,12 +51,20 @@ MUTATIONS = (
         "tests/screen/test_single_paths.py",
     ),
     Mutation(
-        "slice-forgets-the-facts-of-a-smear",
+        "slice-forgets-a-smears-facts",
         "checker/screen/slices.pyx",
         "self._slice.support = -1",
         "pass",
         PROGRAMS,
         "bounded_on_the",
+    ),
+    Mutation(
+        "slice-takes-a-fault-for-public",
+        "checker/screen/slices.pyx",
+        "return VARYING | SECRET",
+        "return VARYING",
+        PROGRAMS,
+        "null_on_the",
     ),
     Mutation(
         "mfence-is-a-barrier",

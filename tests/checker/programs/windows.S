@@ -447,13 +447,23 @@ function stale_flush_keeps_a_secret_line
 2:
 .endm
 
+.data
+.balign 16
+object pair, 16
+	.zero 16
+
+function set_pair
+	mov [rip + pair], rdi
+	ret
+
 // They differ only in what is known of a word that is read past a store at a varying address.
 .macro bounded_on_one_arm jump
-	cmp qword ptr [rsp - 16], 16
+	cmp qword ptr [rip + pair], 16
 	from_either_arm \jump, nop, nop
 	and esi, 8
-	mov qword ptr [rsp + rsi - 16], 0
-	mov rdi, [rsp - 16]
+	lea rcx, [rip + pair]
+	mov qword ptr [rcx + rsi], 0
+	mov rdi, [rip + pair]
 	read; transmit; done
 .endm
 
