@@ -85,6 +85,13 @@ def test_a_secret_thumb_bit_in_the_last_return_is_replayed(tmp_path, machine):
     assert found == {"returns_in_either_mode": "leak"}
 
 
+@pytest.mark.parametrize("machine", ["arm", "thumb"])
+def test_a_return_with_no_condition_is_observed_wherever_the_stack_pointer_is(tmp_path, machine):
+    path = build(tmp_path, "predicated.S", machine, "-c")
+    found = verdicts(path, "returns_from_a_wrong_slot", args="public,secret")
+    assert found["returns_from_a_wrong_slot"].startswith("leak")
+
+
 @pytest.mark.parametrize(
     ("options", "long", "short"),
     [

@@ -155,10 +155,12 @@ def _arm(code: bytes, address: int) -> Unit | None:
     if (part := _conditional(code, start)) is None:
         return None
     if not _is_data_flow_or_branch(part) or _moves_stack(part):
-        text = _text(code[:4], start)
+        guarded = _arm_epilogue(code, part) or [part]
+        text = _texts(code, start, len(guarded))
         if address == start:
-            return Unit(GUARD_SIZE, text, (), (part.condition ^ 1, start + 4))
-        return Unit(GUARD_SIZE, text, (part._replace(condition=ALWAYS),))
+            return Unit(GUARD_SIZE, text, (), (part.condition ^ 1, start + 4 * len(guarded)))
+        always = tuple(each._replace(condition=ALWAYS) for each in guarded)
+        return Unit(4 * len(guarded) - GUARD_SIZE, text, always)
     parts, size = [part], 4
     while _joins(part) and size < LONGEST_UNIT:
         following = _conditional(code[size:], start + size)
@@ -166,8 +168,22 @@ def _arm(code: bytes, address: int) -> Unit | None:
             break
         parts.append(following)
         size += 4
-    text = "; ".join(_text(code[at : at + 4], start + at) for at in range(0, size, 4))
-    return Unit(size, text, tuple(parts)) if address == start else None
+    return Unit(size, _texts(code, start, len(parts)), tuple(parts)) if address == start else None
+
+
+def _texts(code: bytes, start: int, count: int) -> str:
+    return "; ".join(_text(code[at : at + 4], start + at) for at in range(0, 4 * count, 4))
+
+
+def _arm_epilogue(code: bytes, first: Part) -> list[Part] | None:
+    """Like `addhs sp, #8; pophs {pc}`. It has one guard, since no processor runs only half of it."""
+    parts = [first]
+    while parts[-1].flow is Flow.NEXT and (size := 4 * len(parts)) < LONGEST_UNIT:
+        is_conditional = len(code) >= size + 4 and code[size + 3] >> 4 == first.condition
+        if not is_conditional or (part := _conditional(code[size:], first.address + size)) is None:
+            return None
+        parts.append(part)
+    return parts if parts[-1].flow in (Flow.RETURN, Flow.JUMP) and _is_epilogue(parts) else None
 
 
 def _is_epilogue(parts: list[Part]) -> bool:

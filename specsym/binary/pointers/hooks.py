@@ -14,9 +14,7 @@ def is_hook(analysis: WritableGlobals, span: range) -> bool:
     # Any other value may be a function of the program's own.
     if not all(isinstance(each, int) for each in analysis.computed_values(span) - ARGUMENT):
         return False
-    holders = survey.data.holders(survey.data.extent(span.start).span)
-    users = survey.code.naming(span).union(*map(survey.code.forming, holders))
-    effects = [survey.effects(function) for function in sorted(users)]
+    effects = [survey.effects(function) for function in sorted(survey.users(span))]
     is_called = any(LoadedValue(span, len(span)) in each.called_through for each in effects)
     return is_called and not any(_uses_as_data(each, span) for each in effects)
 

@@ -186,6 +186,16 @@ class PointerSurvey:
         holders = self.data.holders(range(function, function + 1))
         return bool(self.code.forming(function)) or not all(any(at in s for s in private) for at in holders)
 
+    def is_address_taken(self, function: int) -> bool:
+        """By the loaded code or its data. A slot that only the PLT jumps through does not count."""
+        holders = self.data.holders(range(function, function + 1))
+        return bool(self.code.forming(function)) or any(at not in self._stubs for at in holders)
+
+    def users(self, span: range) -> set[int]:
+        """The functions that name it, directly or through a pointer in the file, such as one in the GOT."""
+        holders = self.data.holders(self.data.extent(span.start).span)
+        return self.code.naming(span).union(*map(self.code.forming, holders))
+
     def callers(self, function: int) -> set[int]:
         """With those that call it through the PLT or the GOT."""
         found = self.code.callers(function)
@@ -372,7 +382,8 @@ class _Search:
         callers = survey.callers(function) if height < _HIGHEST_CALLER else set()
         survey.enter(function)
         self._add(callers, height + 1)
-        if height >= _HIGHEST_CALLER:
+        # The program's own calls through a pointer are not among the callers.
+        if height >= _HIGHEST_CALLER or survey.is_address_taken(function):
             return ANY
         return ARGUMENT if survey.is_exposed(function) or not callers else frozenset()
 

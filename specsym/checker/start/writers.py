@@ -37,12 +37,7 @@ class Writers:
         return sorted(direct.union(*map(self._callers, direct)))
 
     def naming(self, spans: Iterable[range]) -> set[int]:
-        """Directly, or through a pointer in the file, such as an entry of the GOT."""
-        survey, found = WritableGlobals.of(self._image).survey, set[int]()
-        for span in spans:
-            holders = survey.data.holders(survey.data.extent(span.start).span)
-            found.update(survey.code.naming(span), *map(survey.code.forming, holders))
-        return self._of_program(found)
+        return self._of_program(set[int]().union(*map(WritableGlobals.of(self._image).survey.users, spans)))
 
     def carrying(self, secrets: Sequence[range], spans: Sequence[range]) -> dict[int, list[range]]:
         """The functions in which a way to a secret meets a way to some of the spans, each with those spans.

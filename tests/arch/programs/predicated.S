@@ -66,6 +66,16 @@ FUNCTION(returns_in_either_mode)
     pop {pc}
 1:  bx lr
 
+/* A mispredicted path skips part of the epilogue, so it returns to the secret r1. */
+FUNCTION(returns_from_a_wrong_slot)
+    push {r1, lr}
+    cmp r0, r0
+    bne 1f
+    b 2f
+1:  pop {pc}
+2:  add sp, #4
+    pop {pc}
+
 FUNCTION(long_product)
     umull r0, r1, r0, r1
     bx lr
