@@ -29,6 +29,10 @@ class _NeedsExtension(Exception):
     pass
 
 
+class _ForksTooRough(Exception):
+    """A case is suspect, perhaps only because paths at different placements were joined."""
+
+
 def can_share(request: Request, cases: Sequence[Case]) -> bool:
     """Set-up calls decide which globals are unknown, and a store bypass remembers the windows of its run."""
     model = request.model
@@ -51,6 +55,7 @@ class AllCases:
     ) -> None:
         self._image, self._summaries, self._clock = image, summaries, clock
         self._lists_suspects = lists_suspects
+        self._forks = True
         self.left = list(cases)
         """Those that have not been given up. They are clear once `given_up` has ended."""
         self.base = next((case for case in reversed(cases) if not case.has_empty_buffer), cases[-1])
@@ -66,11 +71,14 @@ class AllCases:
 
     def given_up(self) -> Iterator[Case]:
         """In between, the caller may change `ignored` and `last_instruction`."""
-        try:
-            check = yield from self._every_step(self._request)
-        except _NeedsExtension:
-            self._image = self._image.extended
-            check = yield from self._every_step(self._request)
+        check = None
+        while check is None:
+            try:
+                check = yield from self._every_step(self._request)
+            except _NeedsExtension:
+                self._image = self._image.extended
+            except _ForksTooRough:
+                self._forks = False
         if not self.tries_placements:
             return
         if self._lists_suspects or not (check.results.stops or check.placements.shortfall()):
@@ -88,19 +96,23 @@ class AllCases:
     ) -> Generator[Case, None, Pipeline]:
         """Each case gets the `added` arguments too."""
         check, possible = (yield from self._screened(request, added)), None
+        has_placements_left = self.tries_placements
         while self.left:
             library, arguments = (
                 Library(self._image, self._summaries),
                 [c.arguments + added for c in self.left],
             )
             leftovers = LeftoverSecrets(request, check.function, library, arguments)
-            if leftovers.request is None:
-                possible = leftovers.possible
+            if leftovers.request is not None:
+                request, has_placements_left = leftovers.request, self.tries_placements
+                check = yield from self._screened(request, added)
+                continue
+            possible, read = leftovers.possible, len(check.function.initial.globals_read)
+            if has_placements_left:
+                has_placements_left = False
+                yield from self._at_other_placements(check, request, added)
+            if len(check.function.initial.globals_read) == read:
                 break
-            request = leftovers.request
-            check = yield from self._screened(request, added)
-        if self.tries_placements:
-            yield from self._at_other_placements(check, request, added)
         if self.left and possible:
             yield from self._try_possible_secret(possible.request, added)
         if self.left and not added and (possible := rest_of_secret_argument(request, check.function)):
@@ -121,12 +133,14 @@ class AllCases:
         if self.left and placements.are_many and (everywhere := self._at_every_placement(request, added)):
             placements.are_covered = True
             check.results.tally.absorb(everywhere.results.tally)
+            check.absorb_reads(everywhere)
         for placement in () if placements.are_covered else placements.unchecked(request.limits.placements):
             if not self.left:
                 break
             other = yield from self._screened(replace(request, placement=placement), added)
             placements.add(placement, other.function.observer)
             check.results.add_placement(other.results)
+            check.absorb_reads(other)
 
     def _at_every_placement(self, request: Request, added: tuple[Argument, ...]) -> Pipeline | None:
         """None unless every case is clear when the low bits of pointers are unknown."""
@@ -140,7 +154,9 @@ class AllCases:
 
     def _check(self, request: Request, added: tuple[Argument, ...]) -> Pipeline:
         request = replace(request, arguments=request.arguments + added)
-        return Pipeline(self._image, request, self._summaries, self._clock)
+        check = Pipeline(self._image, request, self._summaries, self._clock)
+        check.function.observer.low_bits.forks = self._forks
+        return check
 
     def _screened(self, request: Request, added: tuple[Argument, ...]) -> Generator[Case, None, Pipeline]:
         check = self._check(request, added)
@@ -148,6 +164,8 @@ class AllCases:
         if self._lists_suspects:
             total = self.listed = self.listed or total
         for case in self._doubtful(check, added, total, lists_suspects=self._lists_suspects):
+            if check.function.observer.low_bits.has_forked and not self.ignored:
+                raise _ForksTooRough
             yield from self._give_up([case])
         self._require_instructions(total.suspects.keys())
         check.conclude()

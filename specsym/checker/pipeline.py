@@ -72,16 +72,24 @@ def finished_check(
 
 
 def _finished(check: "Pipeline", *, tries_arguments: bool) -> "Pipeline":
-    check = check.run()
-    while wider := check.with_leftover_secrets():
-        check = check.restarted(wider).run()
-    # Expected leaks settle a scan's gadget, wherever the objects lie.
-    if check.placements.count > 1 and not check.was_cut_short and not check.results.expected:
-        _at_other_placements(check, replace(check.request, expected=()))
+    while wider := _with_every_placement(check := check.run()):
+        check = check.restarted(wider)
     _try_possible_secret(check, check.possible_leftovers)
     if tries_arguments:
         _try_possible_secret(check, rest_of_secret_argument(check.request, check.function))
     return check
+
+
+def _with_every_placement(check: "Pipeline") -> Request | None:
+    """Completes the check, unless it has to start again with more secrets. Then it returns that request."""
+    if wider := check.with_leftover_secrets():
+        return wider
+    # Expected leaks settle a scan's gadget, wherever the objects lie.
+    if check.placements.count == 1 or check.was_cut_short or check.results.expected:
+        return None
+    read = len(check.function.initial.globals_read)
+    _at_other_placements(check, replace(check.request, expected=()))
+    return check.with_leftover_secrets() if len(check.function.initial.globals_read) > read else None
 
 
 def _try_possible_secret(check: "Pipeline", possible: PossibleSecret | None) -> None:
@@ -138,11 +146,15 @@ def _time_out(request: Request, search: "Search | None" = None) -> Stop:
 
 def _at_other_placements(first: "Pipeline", request: Request) -> None:
     placements, results, budget = first.placements, first.results, LeakBudget(first.function)
-    if not results.leaks and not results.stops and placements.are_many:
+    could_fork = first.function.observer.low_bits.could_fork
+    for are_unknown in (*[False] * could_fork, *[True] * placements.are_many):
+        if results.leaks or results.stops:
+            break
         everywhere = first.restarted(request)
         with first.interruptible():
-            placements.are_covered = everywhere.is_clear_at_every_placement()
+            placements.are_covered = everywhere.is_clear_at_every_placement(are_unknown=are_unknown)
         if placements.are_covered:
+            first.absorb_reads(everywhere)
             results.tally.absorb(everywhere.results.tally)
             return
     effort = first.function.clock.effort
@@ -154,6 +166,7 @@ def _at_other_placements(first: "Pipeline", request: Request) -> None:
         other = first.restarted(replace(request, placement=placement, proven=first.skipped)).run()
         placements.add(placement, other.function.observer)
         results.add_placement(other.results)
+        first.absorb_reads(other)
 
 
 class Pipeline:
@@ -318,7 +331,7 @@ class Pipeline:
             suspects_reads=self.request.looks_for_reads,
             seconds_when_suspect=seconds_when_suspect,
             ignored=self.skipped,
-            ends_at_suspect=self.function.observer.low_bits.are_unknown,
+            ends_at_suspect=self.function.observer.low_bits.forks,
         )
         try:
             with self.function.clock.share(share or self.request.limits.screen_share):
@@ -333,11 +346,17 @@ class Pipeline:
         self.guide = screen
         return bool(screen.suspects - self._proven) or self._assumes()
 
-    def is_clear_at_every_placement(self) -> bool:
-        """Whether the screen has no suspect when the low bits of pointers are unknown."""
-        self.function.observer.low_bits.are_unknown = True
+    def is_clear_at_every_placement(self, *, are_unknown: bool) -> bool:
+        """By one screen that forks on offsets. Other low bits `are_unknown`, or must not matter."""
+        low_bits = self.function.observer.low_bits
+        low_bits.forks, low_bits.are_unknown = True, are_unknown
         self.screen(self.request.limits.all_placements_share)
-        return self.guide is not None and not self.guide.suspects - self._proven
+        is_clear = self.guide is not None and not self.guide.suspects - self._proven
+        return is_clear and (are_unknown or not low_bits.periods)
+
+    def absorb_reads(self, other: "Pipeline") -> None:
+        """Code that runs only at another placement may read further globals."""
+        self.function.initial.globals_read |= other.function.initial.globals_read
 
     @property
     def _proven(self) -> frozenset[Suspect]:

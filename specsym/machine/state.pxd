@@ -35,7 +35,7 @@ cdef class State:
     cdef public long call_number, supplied, chosen, depth
     cdef public Registers registers
     cdef public Memory memory
-    cdef public tuple allocations, exit_handlers, written
+    cdef public tuple allocations, exit_handlers, written, offsets
     cdef public frozenset retained
     cdef public object facts, source, tested, pending, record
     cdef CallStack calls

@@ -76,6 +76,8 @@ class State:
     """Names the first call that failed to give a pointer, or is 0. Paths that differ in it stay apart."""
     entered_from: int
     """The last call or jump outside a stub. A summary's work is put down to it."""
+    offsets: tuple[tuple[int, int, int], ...]
+    """See `Offsets`. Paths that differ in them stay apart, and forget them at the next call or return."""
     source: Misprediction | None
     """The oldest misprediction, on a transient path."""
     depth: int

@@ -103,7 +103,7 @@ cdef class CallStack:
 cdef class State:
     def __init__(self, pc, registers, Memory memory not None, facts):
         self.pc, self.registers, self.memory, self.facts = pc, Registers.of(registers), memory, facts
-        self.allocations = self.exit_handlers = self.written = self.record = ()
+        self.allocations = self.exit_handlers = self.written = self.record = self.offsets = ()
         self.retained, self.tested, self.calls, self._known = frozenset(), 0, _NO_CALLS, Memo()
 
     cpdef State copy(self):
@@ -115,6 +115,7 @@ cdef class State:
         twin.retained, twin.failed, twin.entered_from = self.retained, self.failed, self.entered_from
         twin.source, twin.depth, twin.tested = self.source, self.depth, self.tested
         twin.written, twin.pending, twin.record = self.written, self.pending, self.record
+        twin.offsets = self.offsets
         return twin
 
     cpdef enter(self, u64 return_address, u64 top):
@@ -138,6 +139,8 @@ cdef class State:
         else:
             place = (self.call_number, self.failed, *[frame[0] - 1 for frame in self.calls.frames], self.pc)
             self._known.keep(<PyObject *>self.calls, pc, call, failed, object_word(place, 0))
+        if self.offsets:
+            place = (*place, -1, *[number for each in self.offsets for number in each])
         if not self.last_stack:
             return place
         # A poisoned pointer joined with a valid one would be neither, so such states stay apart.

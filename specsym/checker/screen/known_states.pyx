@@ -2,6 +2,7 @@
 
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.ref cimport Py_XDECREF, Py_XINCREF
+from libc.string cimport memmove
 
 from specsym.checker.screen.slices cimport secret_bits
 from specsym.machine.memory.locations cimport REGISTER_WORDS, Locations, add_register, has_register
@@ -61,9 +62,13 @@ cdef bint _is_public(Cells cells, i128 low, i128 high, bint may_have_gaps) excep
     return True
 
 
-cdef bint _holds(Cells cells, Expected *expected) except -1:
+cdef bint _holds(State state, Expected *expected) except -1:
     cdef Word word
     cdef i128 at = expected.low
+    if expected.is_register:
+        word = state.registers.words[<int>at]
+        return _stands_for(expected.word, word) or not (expected.is_exact or secret_bits(word))
+    cdef Cells cells = state.memory.fixed
     if expected.size:
         if cells.cell(at - expected.back, &word) == expected.size and _stands_for(expected.word, word):
             return True
@@ -88,7 +93,7 @@ cdef class KnownState:
         for at in range(self._count):
             expected = &self._expected[at]
             locations = wider.exact if expected.is_exact else wider.public
-            if at < self._registers:
+            if expected.is_register:
                 add_register(locations, <int>expected.low)
             else:
                 locations.add(expected.low, expected.high)
@@ -97,18 +102,14 @@ cdef class KnownState:
         wider.needs_origin |= self._origin is not None
         return 0
 
-    cdef bint _covers(self, State state, tuple context) except -1:
-        cdef Expected *expected
-        cdef Word word
-        cdef int at
-        for at in range(self._registers):
-            expected = &self._expected[at]
-            word = state.registers.words[<int>expected.low]
-            if not (_stands_for(expected.word, word) or not (expected.is_exact or secret_bits(word))):
-                return False
-        for at in range(self._registers, self._count):
-            if not _holds(state.memory.fixed, &self._expected[at]):
-                return False
+    cdef int _first_unmet(self, State state) except -1:
+        """The count of expectations, if all are met."""
+        cdef int at = 0
+        while at < self._count and _holds(state, &self._expected[at]):
+            at += 1
+        return at
+
+    cdef bint _fits_context(self, State state, tuple context) except -1:
         if (self._origin is not None and self._origin != state.entered_from) or self._context != context:
             return False
         for term, arc in self._arcs or ():
@@ -133,7 +134,7 @@ cdef class KnownState:
                 raise MemoryError
             self._expected, self._room = <Expected *>larger, 2 * self._room + 8
         Py_XINCREF(word.box)
-        self._expected[self._count] = Expected(low, high, word, size, back, is_exact)
+        self._expected[self._count] = Expected(low, high, word, size, back, is_exact, False)
         self._count += 1
         return 0
 
@@ -156,26 +157,77 @@ cdef class KnownState:
         return 0
 
 
+cdef class _AtPlace:
+    """It forgets the one that has been of no use for longest."""
+
+    def __dealloc__(self):
+        cdef int at
+        for at in range(self.count):
+            Py_XDECREF(self.candidates[at].known)
+        PyMem_Free(self.candidates)
+
+    cdef KnownState covering(self, State state, long remaining):
+        cdef Candidate *each
+        cdef Expected *telling
+        cdef KnownState known
+        cdef Word cell
+        cdef i128 cell_start = -1
+        cdef int at, unmet, cell_size = 0
+        context = None
+        for at in range(self.count - 1, -1, -1):
+            each, telling = &self.candidates[at], &self.candidates[at].telling
+            if each.length < remaining:
+                continue
+            if telling.is_exact and telling.size and is_constant(telling.word):
+                # Most candidates differ in one and the same cell.
+                if cell_start != telling.low - telling.back:
+                    cell_start = telling.low - telling.back
+                    cell_size = state.memory.fixed.cell(cell_start, &cell)
+                if cell_size != telling.size or not same(cell, telling.word):
+                    continue
+            elif not _holds(state, telling):
+                continue
+            known = <KnownState>each.known
+            if (unmet := known._first_unmet(state)) < known._count:
+                each.telling = known._expected[unmet]
+            elif known._fits_context(state, context := context or _context_of(state)):
+                self._move_to_end(at)
+                return known
+        return None
+
+    cdef bint add(self, KnownState known) except -1:
+        """Returns whether there is one more now."""
+        cdef void *larger
+        cdef bint is_full = self.count == MOST_AT_ONE_PLACE
+        if is_full:
+            self._move_to_end(0)
+            self.count -= 1
+            Py_XDECREF(self.candidates[self.count].known)
+        elif self.count == self.room:
+            if not (larger := PyMem_Realloc(self.candidates, (2 * self.room + 2) * sizeof(Candidate))):
+                raise MemoryError
+            self.candidates, self.room = <Candidate *>larger, 2 * self.room + 2
+        Py_XINCREF(<PyObject *>known)
+        # Every slice has the stack pointer.
+        self.candidates[self.count] = Candidate(<PyObject *>known, known.length, known._expected[0])
+        self.count += 1
+        return not is_full
+
+    cdef void _move_to_end(self, int at) noexcept:
+        cdef Candidate moved = self.candidates[at]
+        memmove(&self.candidates[at], &self.candidates[at + 1], (self.count - at - 1) * sizeof(Candidate))
+        self.candidates[self.count - 1] = moved
+
+
 cdef class KnownStates:
-    """It forgets those that have been of no use for longest at a place, and everything when it is full."""
+    """It forgets everything when it is full."""
 
     def __init__(self):
         self._at = {}
 
     cdef KnownState covering(self, State state, long remaining):
-        cdef list known = self._at.get(state.located())
-        cdef KnownState each
-        cdef Py_ssize_t at
-        if known is None:
-            return None
-        context = _context_of(state)
-        for at in range(len(known) - 1, -1, -1):
-            each = <KnownState>known[at]
-            if each.length >= remaining and each._covers(state, context):
-                if at + 1 < len(known):
-                    known.append(known.pop(at))
-                return each
-        return None
+        cdef _AtPlace known = self._at.get(state.located())
+        return None if known is None else known.covering(state, remaining)
 
     cdef KnownState add(self, State state, Slice needed, long length, dict distances):
         cdef KnownState made = KnownState.__new__(KnownState)
@@ -187,7 +239,7 @@ cdef class KnownStates:
             while left:
                 slot, left = 64 * at + trailing_zeros(left), left & (left - 1)
                 made._expect(slot, slot, state.registers.words[slot], 0, 0, has_register(exact, slot))
-        made._registers = made._count
+                made._expected[made._count - 1].is_register = True
         for locations in (exact, needed.public):
             for at in range(locations.count):
                 made._expect_bytes(
@@ -201,10 +253,8 @@ cdef class KnownStates:
         made._origin = <object>state.entered_from if needed.needs_origin else None
         if self._count == MOST_STATES:
             self._at, self._count = {}, 0
-        cdef list known = self._at.setdefault(state.located(), [])
-        known.append(made)
-        if len(known) > MOST_AT_ONE_PLACE:
-            del known[0]
-        else:
-            self._count += 1
+        cdef _AtPlace known = self._at.get(place := state.located())
+        if known is None:
+            known = self._at[place] = _AtPlace()
+        self._count += known.add(made)
         return made

@@ -36,7 +36,7 @@ class Screening(ArchitecturalStage):
     """The screen as a `Stage`: it takes every path that it cannot rule out, and records suspects."""
 
     def __init__(self, function: FunctionUnderTest, *, suspects_reads: bool) -> None:
-        self._suspects_reads = suspects_reads
+        self.follows_stray_reads = suspects_reads
         self._observer = function.observer
         self._sequential = Variant.SEQ in function.model.variants
         self._domain = function.initial.domain
@@ -121,7 +121,7 @@ class Screening(ArchitecturalStage):
         )
 
     def read_outside(self, state: State, site: Site, inside: Value) -> None:
-        if self._suspects_reads:
+        if self.follows_stray_reads:
             self._suspect(
                 state, read_at(state, site), ScreenedSuspect(state.source, site.address, 0, site.channel)
             )

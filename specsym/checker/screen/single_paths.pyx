@@ -119,6 +119,8 @@ cdef class SinglePaths:
         self._reads.clear()
         self._met.clear()
         cdef list successors = stepper.advance(before.copy())
+        if stepper.has_forked:
+            return self._follow_forks(before, successors, result, level)
         cdef dict distances = dict.fromkeys(self._met, 0) if self._met else None
         if distances:
             self._note(distances)
@@ -163,8 +165,23 @@ cdef class SinglePaths:
             needed.needs_origin = True
         else:
             self._slice_block(code, run, needed, remaining, has_groups)
-        add_register(needed.exact, stepper._stack_slot)
-        known = self._known.add(before, needed, length, distances)
+        return self._keep(before, needed, length, distances, result)
+
+    cdef KnownState _follow_forks(self, State before, list forks, Slice result, int level):
+        """They are that state, at each offset of an object."""
+        cdef Slice needed = new_slice()
+        cdef KnownState known
+        cdef long length = _ENDLESS
+        cdef dict distances = None
+        for fork in forks:
+            known = self._follow(fork, needed, level + 1)
+            length = min(length, known.length)
+            distances = _nearest(distances, known.distances, 0) if known.distances else distances
+        return self._keep(before, needed, length, distances, result)
+
+    cdef KnownState _keep(self, State state, Slice needed, long length, dict distances, Slice result):
+        add_register(needed.exact, self._stepper._stack_slot)
+        cdef KnownState known = self._known.add(state, needed, length, distances)
         result.absorb(needed)
         result.support = either(result.support, known._support)
         return known

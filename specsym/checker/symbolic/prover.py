@@ -45,7 +45,7 @@ class UnreplayedLeak(NamedTuple):
 
 class Prover:
     traces_constants = False
-    follows_blocks = True
+    follows_blocks = follows_stray_reads = True
 
     def __init__(
         self, function: FunctionUnderTest, values: Values, guide: Guide | None, *, reports_reads: bool = False

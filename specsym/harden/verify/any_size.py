@@ -80,6 +80,10 @@ class AnySizeAccesses(Accesses):
     def admits(self, address: int | AbstractValue, site: Site) -> bool:
         return super().admits(address, site) and not self._is_secret(address, site)
 
+    def object_read(self, pointer: AbstractValue, site: Site) -> tuple[range, range, Value] | None:
+        known = super().object_read(pointer, site)
+        return (range(0), *known[1:]) if known and self._is_secret(pointer, site) else known
+
     def load(self, address: Value, site: Site) -> Value:
         value = super().load(address, site)
         if not self._is_secret(address, site):

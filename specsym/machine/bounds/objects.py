@@ -1,6 +1,7 @@
 """Which object an access means, and how large that is."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from specsym.arch.operations import signed
@@ -87,6 +88,9 @@ class Bounds:
             if 0 <= number - MOST_BUFFERS < len(state.allocations):
                 return Region(start, state.allocations[number - MOST_BUFFERS])
             return None
+        return self._in_file(address)
+
+    def _in_file(self, address: int) -> Region | None:
         if address not in self._in_image:
             symbol, section = self._image.object_at(address), self._image.surroundings(address)
             unsized = Region(section[0], section[1] - section[0], sized=False) if section else None
@@ -160,6 +164,15 @@ class Bounds:
         region = self.region_at(state, anchor)
         self._presumed[instruction, anchor] = region and self._lasting(region)
         return [region] if region else []
+
+    def rival(self, instruction: int, anchor: int, meant: Sequence[Region]) -> Region | None:
+        """The object that starts at the anchor, where reads at constant addresses show only another.
+
+        The anchor may be that other one's, biased. Or the program itself reads past the end of this one.
+        """
+        own = self._in_file(anchor)
+        is_rival = own and own.sized and own.start == anchor and meant and own not in meant
+        return own if is_rival and not self.indexed.get((instruction, anchor)) else None
 
     @property
     def lacks_evidence(self) -> bool:

@@ -115,6 +115,17 @@ class Accesses(ConstantAccesses):
             self.state, address, address, site
         )
 
+    def object_read(self, pointer: AbstractValue, site: Site) -> tuple[range, range, Value] | None:
+        inside = self._overruns.plain_object(self.state, pointer, site) if self._outside_is_secret else None
+        if inside is None or self._unread:
+            return None
+        mapped = self._initial.mapped_around(inside.start)
+        if not mapped.start <= inside.start <= inside.stop <= mapped.stop:
+            return None
+        if self.semantics.lists_stores or self.stage.follows_stray_reads:
+            return inside, inside, 0
+        return inside, mapped, self._outside(pointer.low, site.size, site)
+
     def initial_value(self, at: int, site: Site) -> Value | None:
         if self._initial.is_mapped(at) and self._fits_buffer(at, site.size):
             return self._initial.fixed(self._values, at, site.size, site.address)

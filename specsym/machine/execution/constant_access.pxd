@@ -1,7 +1,15 @@
+cimport cython
+
 from specsym.machine.execution.interpreter cimport Access, Effects
 from specsym.machine.state cimport State
 from specsym.machine.values.evaluator cimport Evaluator
 from specsym.machine.values.words cimport Memo, Word, u64
+
+
+@cython.final
+cdef class _ObjectRead:
+    cdef u64 start, stop, lowest, highest
+    cdef object stray
 
 
 cdef class ConstantAccesses(Effects):
@@ -21,6 +29,7 @@ cdef class ConstantAccesses(Effects):
     cdef Memo _answers
 
     cpdef attach(self, State state, long remaining=*)
-    cdef bint _is_admitted(self, Access *access, Word address) except -1
+    cdef int _judged(self, Access *access, Word address, Word *result) except -1
+    cdef bint _is_admitted(self, Access *access, Word address, Word calls, Word bounds) except -1
     cdef bint _load_initial(self, Access *access, u64 at, Word *result) except -1
     cdef bint _may_store(self, Access *access, u64 at) except -1

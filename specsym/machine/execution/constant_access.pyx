@@ -9,6 +9,15 @@ from specsym.machine.values.words cimport assign, number_word, object_word
 cdef Word _NONE = number_word(0)
 cdef object _INITIAL = object(), _WRITABLE = object()
 
+cdef enum:
+    UNDECIDED, ADMITTED, STRAY
+
+
+cdef class _ObjectRead:
+    def __init__(self, inside, around, stray):
+        self.start, self.stop, self.stray = inside.start, inside.stop, stray
+        self.lowest, self.highest = around.start, around.stop
+
 
 cdef class ConstantAccesses(Effects):
     def __init__(self, function, Evaluator values not None, *, is_plain, lists_stores):
@@ -45,23 +54,49 @@ cdef class ConstantAccesses(Effects):
         if self._tracing or not self.is_plain or not is_constant(address):
             return False
         cdef bint has_bounds = self._learns_bounds and address.box != NULL and not access.frame_slot
-        if (has_bounds or self._unread) and not self._is_admitted(access, address):
+        cdef int judged
+        if has_bounds and self._transient:
+            if (judged := self._judged(access, address, result)) != ADMITTED:
+                return judged == STRAY
+        elif (has_bounds or self._unread) and not self._is_admitted(access, address, _NONE, _NONE):
             return False
         if self.state.memory.fixed.load(self._values, address.number, access.size, result):
             return True
         return self._load_initial(access, address.number, result)
 
-    cdef bint _is_admitted(self, Access *access, Word address) except -1:
-        cdef Word calls = _NONE, bounds = _NONE
+    cdef int _judged(self, Access *access, Word address, Word *result) except -1:
+        """A transient read through a pointer. If it is `STRAY`, `result` is what it gives."""
+        # Which object a pointer means depends on the frames, the heap and what reads have shown.
+        cdef Word calls = self.state.registers.words[self._stack_slot]
+        if not is_constant(calls):
+            return UNDECIDED
+        calls.box = <PyObject *>self.state.calls
+        cdef Word bounds = object_word(self.state.allocations, self._bounds.version)
+        # No pointer that is read through is null, so this key is no address's.
+        cdef Word anchor = object_word(<object>address.box, 0)
+        cdef Word *found = self._answers.find(access.site, anchor, calls, bounds)
+        cdef _ObjectRead known
+        cdef u64 first = address.number, end = first + access.size
+        if not 0 < first < end:
+            return UNDECIDED
+        if found:
+            known = <_ObjectRead>found.box
+        else:
+            answer = self.object_read(boxed(address), <object>access.site)
+            known = _ObjectRead(*answer) if answer else None
+            self._answers.keep(access.site, anchor, calls, bounds, object_word(known, 0))
+        if known is None:
+            return ADMITTED if self._is_admitted(access, address, calls, bounds) else UNDECIDED
+        if known.start <= first and end <= known.stop:
+            return ADMITTED
+        if known.lowest <= first and end <= known.highest and (end <= known.start or known.stop <= first):
+            assign(result, unboxed(known.stray))
+            return STRAY
+        return UNDECIDED
+
+    cdef bint _is_admitted(self, Access *access, Word address, Word calls, Word bounds) except -1:
         cdef Word *found
         cdef bint answer
-        if self._transient and address.box != NULL and not access.frame_slot:
-            # Which object a pointer means depends on the frames, the heap and what reads have shown.
-            calls = self.state.registers.words[self._stack_slot]
-            if not is_constant(calls):
-                return False
-            calls.box = <PyObject *>self.state.calls
-            bounds = object_word(self.state.allocations, self._bounds.version)
         if found := self._answers.find(access.site, address, calls, bounds):
             return found.number
         answer = self.admits(boxed(address), <object>access.site)

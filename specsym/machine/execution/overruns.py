@@ -76,6 +76,10 @@ class Overruns(ABC):
             ways.append([way for each in within for way in each] if regions else anywhere)
             if where.fixed and regions and not any(region.sized for region in regions):
                 doubt = UnknownSize(f"the object at {self._bounds.describe(anchor)}", "build with symbols")
+            rival = self._bounds.rival(site.address, anchor, regions)
+            if rival and (first := max(where.low, anchor)) <= where.high and rival.holds(first, first):
+                what = f"the array that is based at {self._bounds.describe(anchor)}"
+                doubt = UnknownSize(what, "check whether the program itself reads past the object there")
         if where.foreign:
             behind, access, doubt = self._behind_pointer(state, site, access, total)
             ways.append(behind)
@@ -98,6 +102,19 @@ class Overruns(ABC):
                 return None  # the clamp's own bound is the best word on a static table's size
             access = access._replace(only_if_steered=clamped)
         return Overrun(ways, [] if where.foreign else regions, access, origin, doubt)
+
+    def plain_object(self, state: State, pointer: AbstractValue, site: Site) -> range | None:
+        """If that is all that `of` would say: the bytes in which a constant with its anchor is in bounds."""
+        if len(pointer.anchors) != 1 or pointer.foreign:
+            return None
+        (anchor,) = pointer.anchors
+        regions = self._bounds.meant(state, site.address, anchor)
+        if len(regions) != 1 or self._bounds.rival(site.address, anchor, regions):
+            return None
+        start, size, is_sized = region = regions[0]
+        if not is_sized or not isinstance(size, int) or self._walked(state, site, anchor, region):
+            return None
+        return range(start, start + size)
 
     @abstractmethod
     def _origin(self, address: Value, where: AbstractValue, total: Sum | None) -> Value:
@@ -186,26 +203,25 @@ class Overruns(ABC):
         self, state: State, site: Site, access: Stray, anchor: int, region: Region
     ) -> list[Limit]:
         """A loop with a constant count may run past the array, or the table, that it walks through."""
-        key = (site.address, anchor, state.caller)
-        walked = self._bounds.walks.get(key)
         if (site.address, access.where) in self._bounds.noted:
             return []
-        if region.sized:
-            # The screen runs a loop or a copy of unknown length as one read.
-            walked = walked or (self._bounds.indexed.get((site.address, anchor)) or range(0))[:1]
-        if not walked or (not region.sized and len(walked) <= site.size):
-            return []
-        if region.sized:
-            variable = self._types.variable_at(state, site.address, walked.start)
-            start = variable.start if variable else 0
-            array = variable and array_around(variable.type, walked.start - start, walked.stop - 1 - start)
-            if not array:
-                return []
-            walked = range(start + array.start, start + array.stop)
-        limits = self._limit(access, walked.start, len(walked))
+        walked = self._walked(state, site, anchor, region)
+        limits = self._limit(access, walked.start, len(walked)) if walked else []
         if limits:
-            self._bounds.walks.rely_on(key)
+            self._bounds.walks.rely_on((site.address, anchor, state.caller))
         return limits
+
+    def _walked(self, state: State, site: Site, anchor: int, region: Region) -> range | None:
+        walked = self._bounds.walks.get((site.address, anchor, state.caller))
+        if not region.sized:
+            return walked if walked and len(walked) > site.size else None
+        # The screen runs a loop or a copy of unknown length as one read.
+        walked = walked or (self._bounds.indexed.get((site.address, anchor)) or range(0))[:1]
+        variable = self._types.variable_at(state, site.address, walked.start) if walked else None
+        if variable is None:
+            return None
+        array = array_around(variable.type, walked.start - variable.start, walked.stop - 1 - variable.start)
+        return range(variable.start + array.start, variable.start + array.stop) if array else None
 
     def _in_arrays(
         self, state: State, site: Site, access: Stray, total: Sum | None, anchor: int, region: Region

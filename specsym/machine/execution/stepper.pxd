@@ -34,7 +34,7 @@ cdef class Stepper:
     cdef _Runnable _last_branch, _previous
     cdef u64 _outside
     cdef long _stack_slot, _window, _deepest, _checked_call
-    cdef bint _has_link, _predicts, _follows_blocks
+    cdef bint _has_link, _predicts, _follows_blocks, _forks_on_offsets, has_forked
 
     @cython.locals(successors=list, each=State)
     cpdef list advance(self, State state)
@@ -43,6 +43,8 @@ cdef class Stepper:
     cdef bint _watches(self, State state) noexcept
     @cython.locals(runnable=_Runnable, previous=_Runnable)
     cdef _Runnable _runnable_at(self, u64 address)
+    @cython.locals(before=State, fork=State)
+    cdef list _step_or_fork(self, State state)
     @cython.locals(transient=bint, accesses=ConstantAccesses, code=_Runnable, successors=list, successor=State)
     cdef list _step(self, State state)
     cdef list _flow(self, State state, _Runnable code)

@@ -14,6 +14,7 @@ from specsym.machine.execution.code import BoundCode
 from specsym.machine.execution.repeat import run_repeat
 from specsym.machine.execution.summary_host import SummaryHost, Transfer
 from specsym.machine.execution.targets import Possible, Targets, checked_implementation
+from specsym.machine.observation.offsets import OffsetNeeded
 from specsym.machine.stages.interface import FunctionUnderTest, Stage
 from specsym.machine.state import Misprediction, PathEnd, Registers, State
 from specsym.machine.values.abstract import NOTHING, AbstractValue
@@ -75,6 +76,9 @@ class Stepper:
         """Jumps so far that went several ways, by a pointer that the program sets at run time."""
         self.dispatched_on: Value = 0
         """The target of the latest."""
+        self._forks_on_offsets = function.observer.low_bits.forks and self.accesses.is_plain
+        self.has_forked = False
+        """Whether the latest step only forked on an object's offset, and ran nothing."""
         self.instructions = self.ticked = 0
         """Those run, and those of them that the clock has counted."""
         self.code = BoundCode(function, values, accesses)
@@ -101,7 +105,7 @@ class Stepper:
         if self.instructions > self.ticked + _TICK:
             self.tick()
         try:
-            successors = self._step(state)
+            successors = self._step_or_fork(state) if self._forks_on_offsets else self._step(state)
         except PathEnd:
             successors = []
         except Stop as stop:
@@ -163,6 +167,18 @@ class Stepper:
         if previous is not None:
             previous.successor = runnable
         return runnable
+
+    def _step_or_fork(self, state: State) -> list[State]:
+        before, self.values.offsets, self.has_forked = state.copy(), state.offsets, False
+        try:
+            return self._step(state)
+        except OffsetNeeded as needed:
+            self.has_forked, forks = True, [before.copy() for _ in needed.choices]
+            for fork, offsets in zip(forks, needed.choices, strict=True):
+                fork.offsets = offsets
+            return forks
+        finally:
+            self.values.offsets = None
 
     def _step(self, state: State) -> list[State]:
         transient, accesses = state.source is not None, self.accesses
@@ -377,7 +393,7 @@ class Stepper:
     def _push_frame(self, state: State, return_address: int) -> None:
         if len(state.calls.frames) >= self._deepest:
             raise Stop(Cause.LIMIT, f"calls nest more than {self._deepest} deep", state.entered_from)
-        stack_pointer = state.registers.constant(self._stack_slot)
+        stack_pointer, state.offsets = state.registers.constant(self._stack_slot), ()
         state.enter(
             return_address, 0 if stack_pointer is None else (stack_pointer + self._pushed) % _ADDRESSES
         )
@@ -393,7 +409,7 @@ class Stepper:
         self, state: State, instruction: Instruction | None, site: Site, target: Value
     ) -> list[State]:
         """Thunks call and return out of step, so the stack pointer says which frames end."""
-        stack_pointer = state.registers.constant(self._stack_slot)
+        stack_pointer, state.offsets = state.registers.constant(self._stack_slot), ()
         if state.last_stack and self._is_poisoned(state):
             target = NOTHING  # Its load faults, so the return goes where it was predicted to.
         elif state.source is not None and isinstance(target, Content):
@@ -410,8 +426,7 @@ class Stepper:
         if state.retained and stack_pointer is not None:
             state.retained = _still_there(state.retained, range(self._stack_start, stack_pointer))
         address, outside = target if type(target) is int else constant(target), self._outside
-        is_diverted = leaves and state.source and address != outside and target is not NOTHING
-        if is_diverted and not self._is_unbalanced(state, top):
+        if leaves and state.source and address != outside and target is not NOTHING:
             # A mispredicted store has reached the return address, or the frame pointer that leads to it.
             return self._jump(state, instruction, site, target, (outside,))
         if address == outside or (leaves and (address is None or state.source)):
@@ -424,11 +439,6 @@ class Stepper:
             return self._leave(state, instruction)
         self._anchor_stack(state)
         return self._jump(state, instruction, site, target, (caller,))
-
-    def _is_unbalanced(self, state: State, top: int) -> bool:
-        """As after ARM's `addhs sp, #8; pophs {pc}`, of which only the second is predicted."""
-        pointer = state.facts.abstract(state.registers[self._stack_slot], self._arch.bits)
-        return self._has_link and pointer.anchors == {top - 1} and not pointer.low == pointer.high == top
 
     def _leave(self, state: State, instruction: Instruction | None) -> list[State]:
         """The function that was called from outside returns."""

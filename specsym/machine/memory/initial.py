@@ -121,6 +121,17 @@ class InitialMemory:
     def is_mapped(self, address: int) -> bool:
         return self._kinds[bisect_right(self._starts, address) - 1] is not ContentKind.UNMAPPED
 
+    def mapped_around(self, address: int) -> range:
+        """The longest stretch that holds the address and is all mapped."""
+        if not self.is_mapped(address):
+            return range(0)
+        first = last = bisect_right(self._starts, address) - 1
+        while first and self._kinds[first - 1] is not ContentKind.UNMAPPED:
+            first -= 1
+        while self._kinds[last] is not ContentKind.UNMAPPED:
+            last += 1
+        return range(self._starts[first], self._starts[last])
+
     def kind_at(self, address: int) -> ContentKind:
         kind = self._kind_as_loaded(address)
         return (

@@ -14,8 +14,10 @@ from specsym.arch.operations import Operation
 from specsym.binary.elf.memory import LINE, PAGE
 from specsym.machine.observation.distances import PointerDistances
 from specsym.machine.observation.movables import Movables
+from specsym.machine.observation.offsets import Offsets, assumed_offset, result_at
 from specsym.machine.values.abstract import LOST, NOTHING, ONLY_LOST, AbstractValue
 from specsym.machine.values.domain import Domain
+from specsym.machine.values.terms import Value
 from specsym.model.placement import Movable
 
 _PAGE_BITS: Final = PAGE.bit_length() - 1
@@ -49,6 +51,9 @@ class LowBits:
         """The largest to which the code rounds the stack pointer. That moves frames, and changes no more."""
         self.are_unknown = False
         """Whether to answer for every placement at once, which only the screen can work with."""
+        self.forks = False
+        """Whether paths fork on an object's offset where they can, which also only the screen works with."""
+        self.could_fork = self.has_forked = False
         self.refined = PointerDistances(domain).refined
         self._sources: defaultdict[AbstractValue, set[_Source]] = defaultdict(set)
         self._demands: dict[AbstractValue, set[int]] = {}
@@ -62,6 +67,35 @@ class LowBits:
 
     def is_inspection(self, operation: Operation, operands: Sequence[AbstractValue]) -> bool:
         return NOTHING not in operands and bool(_pointers(operands) and self._period(operation, operands))
+
+    def placed(
+        self, operation: Operation, operands: Sequence[AbstractValue], offsets: Offsets, *, transient: bool
+    ) -> Value | None:
+        """An inspection's result at a path's offsets. None if they cannot say: then it is `inspected`."""
+        if (movable := self._masked_object(operation, operands)) is None:
+            return None
+        is_assumed = any(start == movable.start for start, _, _ in offsets)
+        if transient and not is_assumed and not _rounds_down(operation, operands):
+            return None
+        if (offset := assumed_offset(offsets, movable, self._period(operation, operands))) is None:
+            return None
+        self.has_forked = True
+        pointer, mask = sorted(operands, key=lambda operand: not operand.anchors)
+        return result_at(self._domain, operation, pointer, mask.low, offset)
+
+    def _masked_object(self, operation: Operation, operands: Sequence[AbstractValue]) -> Movable | None:
+        """If it is an `and` or `or` of a constant pointer, whose result depends on where that object lies."""
+        if operation.name not in ("and", "or") or operation is operations.realign_frame(operation.bits):
+            return None
+        pointer, mask = sorted(operands, key=lambda operand: not operand.anchors)
+        if not (pointer.fixed and mask.fixed and len(pointer.anchors) == 1) or LOST in pointer.anchors:
+            return None
+        objects = [] if mask.anchors else list(self._objects(pointer))
+        return (
+            objects[0]
+            if len(objects) == 1 and objects[0].alignment % self._period(operation, operands)
+            else None
+        )
 
     def inspected(
         self, operation: Operation, operands: Sequence[AbstractValue], *, transient: bool, is_exact: bool
@@ -80,6 +114,7 @@ class LowBits:
             is_open = self._domain.result(operation, *operands).includes(anywhere)
             if is_open and (period > 1 or self._has_moved_bits(pointers)):
                 return anywhere
+        self.could_fork |= self._masked_object(operation, operands) is not None
         for pointer in pointers:
             self._demand(pointer, period)
         if self.are_unknown and any(self._varies(pointer, period) for pointer in pointers):

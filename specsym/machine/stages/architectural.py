@@ -12,7 +12,7 @@ from specsym.model.stops import Stop
 
 class ArchitecturalStage:
     traces_constants = False
-    follows_blocks = False
+    follows_blocks = follows_stray_reads = False
 
     def entered(self, state: State, block: CompiledBlock | None) -> None:
         pass

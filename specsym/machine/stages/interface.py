@@ -87,6 +87,8 @@ class Stage(Protocol):
 
     traces_constants: bool
     """Whether `accessed` wants constant addresses too."""
+    follows_stray_reads: bool
+    """Whether it needs every call of `read_outside`."""
     follows_blocks: bool
     """Whether `entered` wants every block, and not only those that flush or may read a secret argument."""
 

@@ -23,6 +23,15 @@ class Watcher(Protocol):
         """What to use for a new sum or change of width, where it or an operand has lost its anchor."""
     def is_inspection(self, operation: Operation, operands: Sequence[AbstractValue]) -> bool:
         """Whether it tests or rounds a pointer."""
+    def placed(
+        self,
+        operation: Operation,
+        operands: Sequence[AbstractValue],
+        offsets: tuple[tuple[int, int, int], ...],
+        *,
+        transient: bool,
+    ) -> Value | None:
+        """Such an operation runs on a path with `State.offsets`. Returns its result, if they decide that."""
     def inspected(
         self, operation: Operation, operands: Sequence[AbstractValue], *, transient: bool, is_exact: bool
     ) -> AbstractValue | None:

@@ -10,6 +10,8 @@ cdef class Evaluator:
     cdef readonly Domain domain
     cdef public object facts
     cdef public bint transient
+    cdef tuple offsets
+    cdef long _placed
     cdef Memo results
     cdef dict _wide
 

@@ -12,6 +12,8 @@ class Evaluator:
     """Those of the path being run."""
     transient: bool
     """Whether that path is mispredicted."""
+    offsets: tuple[tuple[int, int, int], ...] | None
+    """Its `State.offsets`, during a step that may fork on them. Only compiled code sees this."""
 
     def __init__(self, domain: Domain, facts: Facts) -> None: ...
     def function(self, operation: Operation) -> Callable[..., Value]: ...

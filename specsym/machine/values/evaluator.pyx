@@ -108,7 +108,7 @@ cdef class Evaluator:
                 assign(result, b if known.low else c)
                 return 0
         found = self.results.find(<PyObject *>op, a, b, c)
-        if found and (self.transient or how.code == SELECT):
+        if found and (how.code == SELECT or (self.transient and not self.offsets)):
             assign(result, found[0])
             return 0
         value = boxed(found[0]) if found else None
@@ -121,15 +121,23 @@ cdef class Evaluator:
             abstracts = [self.domain.abstract(operands[at], op.operand_bits[at]) for at in range(how.count)]
             if (<AbstractValue>abstracts[0]).anchors or (<AbstractValue>abstracts[-1]).anchors:
                 inspects = self.domain.watcher.is_inspection(op.operation, abstracts)
+        if inspects and self.offsets is not None:
+            placed = self.domain.watcher.placed(op.operation, abstracts, self.offsets, transient=self.transient)
+            if placed is not None:
+                self._placed += 1
+                assign(result, unboxed(placed))
+                return 0
         if inspects:
             wider = self.domain.watcher.inspected(
                 op.operation, abstracts, transient=self.transient, is_exact=self.is_exact
             )
             value = value if wider is None else wider
             tag = <PyObject *>op if self.transient else tag
+        cdef long placed_before = self._placed
         if value is None:
             value = self.build(op.operation, operands)
-        self.results.keep(tag, a, b, c, unboxed(value))
+        if self._placed == placed_before:  # Simplifying may have applied an inspection to a part.
+            self.results.keep(tag, a, b, c, unboxed(value))
         assign(result, unboxed(value))
         return 0
 

@@ -113,6 +113,16 @@ function biased_base_underrun
 	read rdi, table-1
 	transmit; done
 
+// The run itself reads just past `table`, and the window within it. Or the base is its neighbour's, biased.
+//: unknown size-unknown
+function own_read_past_the_table
+	mov edi, 16
+	cmp qword ptr [rip + zero], 0
+	je 1f
+	xor edi, edi
+1:	read rdi, table
+	transmit; done
+
 //: secure
 function base_at_the_end
 	test esi, esi

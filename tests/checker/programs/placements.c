@@ -173,3 +173,41 @@ void takes_a_fast_path(uint8_t *out, const uint8_t *a, const uint8_t *b) {
         for (int i = 0; i < 2; i++)
             ((uint64_t *)out)[i] = ((const uint64_t *)a)[i] ^ ((const uint64_t *)b)[i];
 }
+
+static uint64_t *next_word(uint8_t *bytes) {
+    HIDE(bytes);
+    return (uint64_t *)((uintptr_t)(bytes + 8) & ~(uintptr_t)7);
+}
+
+/* As gcc inlines memcpy. Only where `out` is one byte past a word does the copy start at its byte 7. */
+//: leak seq args=public[32],secret variant=seq
+//: leak seq args=public[32],secret,0..2 variant=seq
+void rounds_onto_one_byte(uint8_t *out, uint8_t secret, size_t unused) {
+    *(volatile uint8_t *)next_word(out) = secret;
+    TRANSMIT(((volatile uint8_t *)out)[7]);
+}
+
+//: secure args=public[32],secret
+//: secure args=public[32],secret,0..2
+void rounds_past_that_byte(uint8_t *out, uint8_t secret, size_t unused) {
+    *(volatile uint8_t *)next_word(out + 8) = secret;
+    TRANSMIT(((volatile uint8_t *)out)[7]);
+}
+
+//: leak pht args=public[32],secret,0..2 variant=pht
+void rounds_onto_one_byte_when_mispredicted(uint8_t *out, uint8_t secret, size_t unused) {
+    if (!limit) {
+        *(volatile uint8_t *)next_word(out) = secret;
+        TRANSMIT(((volatile uint8_t *)out)[7]);
+    }
+}
+
+/* It reads the key of the last call only where `out` is not aligned. */
+static volatile uint8_t last_key;
+//: leak seq args=public[8],secret variant=seq
+//: leak seq args=public[8],secret,0..2 variant=seq
+void shows_an_old_key_when_unaligned(const uint8_t *out, uint8_t key, size_t unused) {
+    if ((uintptr_t)out & 1)
+        TRANSMIT(last_key);
+    last_key = key;
+}
