@@ -142,3 +142,31 @@ def test_windows_of_both_kinds_are_settled(results):
     settled = [(listed, there) for windows in results.values() for listed, there in windows]
     assert sum(not listed for listed, _ in settled) > PROGRAMS
     assert sum(bool(there) and listed == there for listed, there in settled) > PROGRAMS
+
+
+PAST_THE_BUFFER = """
+    .globl f; .type f, @function
+f:  mov al, [rdi]; cmp qword ptr [zero], 0; je 9f
+    {store}
+    movzx eax, byte ptr [rdi + 9]; shl eax, 6; mov al, [probe + rax]
+9:  ret
+"""
+
+
+@pytest.mark.parametrize(
+    ("store", "is_suspect"),
+    [
+        ("mov qword ptr [rdi + 8], 0", False),
+        ("mov byte ptr [rdi + 8], 0", True),
+        ("test esi, esi; jz 1f; mov qword ptr [rdi + 8], 0; 1:", True),
+        ("and esi, 8; mov qword ptr [rdi + rsi], 0", True),
+        ("mov al, [rdi]; mov [rdi + 9], al", True),
+    ],
+)
+def test_a_read_past_a_buffer_gives_what_the_same_path_surely_stored_there(tmp_path, store, is_suspect):
+    (tmp_path / "f.s").write_text(DATA + PAST_THE_BUFFER.format(store=store))
+    clang("-c", tmp_path / "f.s", "-o", tmp_path / "f.o")
+    [image] = load([str(tmp_path / "f.o")])
+    arguments = (Buffer(1, secret=True), Scalar(secret=False))
+    check = Pipeline(image, Request(function=image.functions("f")[0], arguments=arguments))
+    assert check.screen() == is_suspect

@@ -30,12 +30,10 @@ class Batches:
     Only if that shows something new are they split, to see whether it is the join's doing.
     """
 
-    all_or_nothing = False
-    """As for `windows.outlook`."""
     lists_by_paths = True
     """If not, single paths settle only the windows that they clear."""
     ends_at_suspect = False
-    """Whether to run no more windows once the result has a suspect that is not ignored."""
+    """Whether all that matters is if there is a suspect that is not ignored. Then it stops at the first."""
 
     def __init__(
         self,
@@ -158,7 +156,7 @@ class Batches:
             known,
             self._last,
             refines=self.splitting <= self._stepper.function.limits.refining_effort,
-            all_or_nothing=self.all_or_nothing,
+            all_or_nothing=self.ends_at_suspect,
             on_dispatch=partial(_require_unmixed, batch),
         )
         self.splitting += 0 if found.suspects.keys() <= known else clock.instructions - before

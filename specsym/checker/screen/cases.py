@@ -96,6 +96,10 @@ class _Joined(Batches):
     found: dict[Opening, Screening]
     size_buffers: Callable[[Sequence[Opening]], None]
 
+    @property
+    def _has_ended(self) -> bool:
+        return False  # Each opening needs its own answer.
+
     def _unsettled(self, batch: list[State]) -> list[State]:
         return batch
 
@@ -197,7 +201,7 @@ class CaseScreen(Screen):
             return self._collected.setdefault(screening, _Collected(*arguments))
         selected = _Selected(*arguments)
         selected.is_wanted = self._wanted
-        selected.ends_at_suspect = selected.all_or_nothing = not self._lists_suspects
+        selected.ends_at_suspect = not self._lists_suspects
         return selected
 
     def _set_buffers(self, buffers: list[DeclaredBuffer]) -> None:
@@ -261,7 +265,7 @@ class CaseScreen(Screen):
         joined = _Joined(
             self._stepper, self._single_paths, self._blank, self.total, self.ignored, self.last_instruction
         )
-        joined.found, joined.all_or_nothing = {}, not self._lists_suspects
+        joined.found, joined.ends_at_suspect = {}, not self._lists_suspects
 
         def size_buffers(running: Sequence[Opening]) -> None:
             numbers = {each for at in running for each in opened_by[at]}

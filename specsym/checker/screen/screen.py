@@ -151,7 +151,7 @@ class Screen:
 
     def _batches(self, screening: Screening, last: int) -> Batches:
         batches = Batches(self._stepper, self._single_paths, self._blank, screening, self.ignored, last)
-        batches.ends_at_suspect = batches.all_or_nothing = self._ends_at_suspect
+        batches.ends_at_suspect = self._ends_at_suspect
         return batches
 
     def _from_entry(self, kind: _Pass, effort: int) -> tuple[Screening, ArchitecturalPaths]:

@@ -46,7 +46,7 @@ cdef class SinglePaths:
     cdef set _met, _found, _too_costly
     cdef KnownStates _known
     cdef Locations _reads
-    cdef list _sizes
+    cdef list _sizes, _past_ends
     cdef long _evidence_version, _window, _effort, _last_instruction, _suspect_steps
     cdef bint _applies, _predicts_branches, _lists
 
@@ -54,8 +54,9 @@ cdef class SinglePaths:
         self._function, self._window = function, function.model.window
         self.screening = PathScreening(function, suspects_reads=False)
         self._met, self._too_costly = self.screening.met, set()
-        self._reads, self._known, self._sizes = Locations(), KnownStates(), []
+        self._reads, self._known, self._sizes, self._past_ends = Locations(), KnownStates(), [], []
         self._stepper = screen_stepper(function, self.screening, PointerValues)
+        self._stepper.accesses.is_one_path = True
         self._effort = function.limits.single_path_windows * self._window
         self._suspect_steps = function.limits.single_path_suspect_steps
         self._predicts_branches = Variant.PHT in function.model.variants
@@ -83,12 +84,14 @@ cdef class SinglePaths:
         version, sizes = self._function.bounds.evidence_version, [b.size for b in self._function.entry.buffers]
         if sizes != self._sizes:
             self._stepper.accesses.take_buffers()
+            self._past_ends = list(map(self._stepper.accesses.past_end, self._function.entry.buffers))
         if version != self._evidence_version or any([new < old for old, new in zip(self._sizes, sizes)]):
             self._known = KnownStates()
         self._evidence_version, self._sizes = version, sizes
 
     cdef _run(self, State window):
         cdef State start = window.copy()
+        self._distrust_stray_cells(start)
         start.registers.reads = start.memory.fixed.reads = self._reads
         start.written = start.record = ()
         # The worst case, so that no slice need hold what branches compare.
@@ -96,6 +99,14 @@ cdef class SinglePaths:
         effort = min(self._window, self._effort) if window.source in self._too_costly else self._effort
         self._last_instruction = self._stepper.instructions + effort
         self._follow(start, new_slice(), 0)
+
+    cdef _distrust_stray_cells(self, State start):
+        """The state may be a join of paths, of which only some have stored past the end of a buffer."""
+        for past in self._past_ends:
+            for at, (size, _) in start.memory.fixed.overlapping(past.start, past.stop - 1):
+                first = max(at, past.start)
+                stray = self._function.initial.outside(self._stepper.values, first, at + size - first, 0)
+                start.memory.fixed.write(self._stepper.values, first, at + size - first, stray)
 
     cdef _note(self, suspects):
         """Joined paths judge an access at a varying address better, so then a suspect is left to them."""

@@ -11,7 +11,7 @@ from specsym.checker.request import Request
 from specsym.harden.verify.declarations import Declared, changed_arguments, changed_calls, constants_in
 from specsym.jobs.function import FunctionJob
 from specsym.machine.blocks import Site
-from specsym.machine.execution.access import Accesses
+from specsym.machine.execution.access import Accesses, ObjectRead
 from specsym.machine.execution.semantics import Semantics
 from specsym.machine.stages.interface import FunctionUnderTest, Stage
 from specsym.machine.values.abstract import AbstractValue
@@ -80,9 +80,9 @@ class AnySizeAccesses(Accesses):
     def admits(self, address: int | AbstractValue, site: Site) -> bool:
         return super().admits(address, site) and not self._is_secret(address, site)
 
-    def object_read(self, pointer: AbstractValue, site: Site) -> tuple[range, range, Value] | None:
+    def object_read(self, pointer: AbstractValue, site: Site) -> ObjectRead | None:
         known = super().object_read(pointer, site)
-        return (range(0), *known[1:]) if known and self._is_secret(pointer, site) else known
+        return known._replace(inside=range(0)) if known and self._is_secret(pointer, site) else known
 
     def load(self, address: Value, site: Site) -> Value:
         value = super().load(address, site)

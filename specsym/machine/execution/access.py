@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import Final, NoReturn
+from typing import Final, NamedTuple, NoReturn
 
 from specsym.arch.ir import Instruction
 from specsym.machine.blocks import CompiledBlock, Site
 from specsym.machine.bounds.objects import Region
 from specsym.machine.bounds.provenance import derived_from
+from specsym.machine.entry.buffers import DeclaredBuffer
 from specsym.machine.execution.constant_access import ConstantAccesses
 from specsym.machine.execution.overruns import Overrun
 from specsym.machine.execution.semantics import Semantics
@@ -37,7 +38,22 @@ _NEAR: Final = 1 << 16
 """A store this little above a caller's pointer cannot reach the frames below the caller's."""
 
 
+class ObjectRead(NamedTuple):
+    """What transient reads give through any constant pointer with one anchor."""
+
+    inside: range
+    """Here they give what is there."""
+    around: range
+    stray: Value
+    """What they give in the rest of `around`."""
+    own_stores: range
+    """Unless they lie in here, and in cells, which only the window can have stored."""
+
+
 class Accesses(ConstantAccesses):
+    is_one_path = False
+    """Whether every cell past the end of a declared buffer is a store of this very path, and of no join."""
+
     def __init__(
         self, function: FunctionUnderTest, semantics: Semantics, stage: Stage, *, is_plain: bool = False
     ) -> None:
@@ -115,7 +131,7 @@ class Accesses(ConstantAccesses):
             self.state, address, address, site
         )
 
-    def object_read(self, pointer: AbstractValue, site: Site) -> tuple[range, range, Value] | None:
+    def object_read(self, pointer: AbstractValue, site: Site) -> ObjectRead | None:
         inside = self._overruns.plain_object(self.state, pointer, site) if self._outside_is_secret else None
         if inside is None or self._unread:
             return None
@@ -123,8 +139,14 @@ class Accesses(ConstantAccesses):
         if not mapped.start <= inside.start <= inside.stop <= mapped.stop:
             return None
         if self.semantics.lists_stores or self.stage.follows_stray_reads:
-            return inside, inside, 0
-        return inside, mapped, self._outside(pointer.low, site.size, site)
+            return ObjectRead(inside, inside, 0, range(0))
+        buffer = self._buffers.get(inside.start // self._slot_size) if self.is_one_path else None
+        past = self.past_end(buffer) if buffer else range(0)
+        return ObjectRead(inside, mapped, self._outside(pointer.low, site.size, site), past)
+
+    def past_end(self, buffer: DeclaredBuffer) -> range:
+        """Up to where the next object may lie."""
+        return range(buffer.start + buffer.size, (buffer.start // self._slot_size + 1) * self._slot_size)
 
     def initial_value(self, at: int, site: Site) -> Value | None:
         if self._initial.is_mapped(at) and self._fits_buffer(at, site.size):

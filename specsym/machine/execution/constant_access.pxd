@@ -8,7 +8,7 @@ from specsym.machine.values.words cimport Memo, Word, u64
 
 @cython.final
 cdef class _ObjectRead:
-    cdef u64 start, stop, lowest, highest
+    cdef u64 start, stop, lowest, highest, stores_start, stores_stop
     cdef object stray
 
 

@@ -34,9 +34,8 @@ class ConstantAccesses(Effects):
     def store(self, address: Value, value: Value, site: Site) -> None: ...
     def admits(self, address: int | AbstractValue, site: Site) -> bool:
         """Takes note of a read, and says whether it just gives what is there."""
-    def object_read(self, pointer: AbstractValue, site: Site) -> tuple[range, range, Value] | None:
-        """For transient reads through any constant with that anchor: where they just give what is there,
-        a wider stretch, and what they give in the rest of that. None if each needs `admits`."""
+    def object_read(self, pointer: AbstractValue, site: Site) -> tuple[range, range, Value, range] | None:
+        """An `ObjectRead`, or None if each transient read through that anchor needs `admits`."""
     def initial_value(self, at: int, site: Site) -> Value | None:
         """What any path reads where nothing has been stored. None if there is more to say."""
     def may_store(self, at: int, size: int) -> bool:

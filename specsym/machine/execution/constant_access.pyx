@@ -14,9 +14,10 @@ cdef enum:
 
 
 cdef class _ObjectRead:
-    def __init__(self, inside, around, stray):
+    def __init__(self, inside, around, stray, own_stores):
         self.start, self.stop, self.stray = inside.start, inside.stop, stray
         self.lowest, self.highest = around.start, around.stop
+        self.stores_start, self.stores_stop = own_stores.start, own_stores.stop
 
 
 cdef class ConstantAccesses(Effects):
@@ -88,6 +89,8 @@ cdef class ConstantAccesses(Effects):
         if known is None:
             return ADMITTED if self._is_admitted(access, address, calls, bounds) else UNDECIDED
         if known.start <= first and end <= known.stop:
+            return ADMITTED
+        if known.stores_start <= first and end <= known.stores_stop and self.state.memory.fixed.cover(first, end - 1):
             return ADMITTED
         if known.lowest <= first and end <= known.highest and (end <= known.start or known.stop <= first):
             assign(result, unboxed(known.stray))

@@ -3,22 +3,21 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Final
 
-from specsym.arch import operations
 from specsym.arch.ir import Flow, Instruction
-from specsym.arch.runtime import after_main_address, exit_address, hook_address, resume_address
+from specsym.arch.runtime import after_main_address, exit_address, resume_address
 from specsym.machine.blocks import CompiledBlock, Site
 from specsym.machine.execution import exit_handlers
 from specsym.machine.execution.access import Accesses
 from specsym.machine.execution.armed_edges import ArmedEdges
 from specsym.machine.execution.code import BoundCode
+from specsym.machine.execution.indirect_jumps import each_target
 from specsym.machine.execution.repeat import run_repeat
 from specsym.machine.execution.summary_host import SummaryHost, Transfer
-from specsym.machine.execution.targets import Possible, Targets, checked_implementation
 from specsym.machine.observation.offsets import OffsetNeeded
 from specsym.machine.stages.interface import FunctionUnderTest, Stage
 from specsym.machine.state import Misprediction, PathEnd, Registers, State
 from specsym.machine.values.abstract import NOTHING, AbstractValue
-from specsym.machine.values.terms import Content, Merged, Term, Value, constant, is_input
+from specsym.machine.values.terms import Content, Term, Value, constant, is_input
 from specsym.model.findings import Channel
 from specsym.model.rules.windows import SUMMARY_LENGTH, store_buffer_drainers, window_enders
 from specsym.model.stops import Cause, Stop
@@ -351,43 +350,12 @@ class Stepper:
         return successors
 
     def _resolved(self, state: State, site: Site, target: Value, likely: Iterable[int]) -> list[State]:
-        """A state for each value of the target."""
         if (address := constant(target)) is not None:
             state.pc = address
             return [state]
-        seen = target
-        if self._arch.ignores_lowest_bit:
-            seen = self.values.apply(operations.binary("lshr", self._arch.bits), target, 1)
-        self.reveal(state, site, seen)
-        nothing = target is NOTHING
-        targets = Targets(state.facts, self.function.initial)
-        found = Possible(frozenset(), True) if nothing else targets.of(target)
-        is_chosen = isinstance(target, Merged) and target.look_up is not None
-        is_set_at_run_time = is_chosen or (targets.read_variable and isinstance(target, Content))
-        is_dispatch = is_set_at_run_time and state.source is None
-        addresses = found.values.union(likely) if nothing or not found.complete else found.values
-        if state.source is not None and not found.complete and targets.is_hook(target):
-            found, addresses = found._replace(complete=True), addresses | {hook_address(self._arch)}
-        successors = []
-        elsewhere: Value = 1
-        for address in sorted(addresses):
-            twin = state.copy()
-            here = self.values.equal(target, address)
-            elsewhere = self.values.both(elsewhere, self.values.negate(here))
-            if self.assume(twin, here, 1):
-                twin.pc = address
-                successors.append(twin)
-                if is_dispatch:
-                    self.stage.noted(twin, checked_implementation(self.function.initial.image, address))
-        if is_set_at_run_time and len(successors) > 1:
+        successors, is_dispatch = each_target(self, state, site, target, likely)
+        if is_dispatch:
             self.dispatches, self.dispatched_on = self.dispatches + 1, target
-        if not found.complete and self.assume(twin := state.copy(), elsewhere, 1):
-            hint = "declare the pointer with --args or a set-up call, or clamp the index that steers it"
-            if is_dispatch:
-                hint = "set the global that it comes from with --setup, or pass --globals initial"
-            self.stage.stopped(
-                twin, Stop(Cause.UNRESOLVED_JUMP, "the target is not known", site.address, hint)
-            )
         return successors
 
     def _push_frame(self, state: State, return_address: int) -> None:
@@ -480,7 +448,7 @@ class Stepper:
         self.stage.entered(state, None)
         called, site = state.pc, Site(state.entered_from or state.pc, 0, Channel.BRANCH)
         successors = []
-        for host, transfer in self._runs(state, called, site, routine):
+        for host, transfer in self._host.runs(self, state, called, site, routine):
             after, at = host.state, Site(host.origin, 0, Channel.BRANCH)
             if transfer:
                 successors += self._transfer(after, at, transfer)
@@ -516,32 +484,7 @@ class Stepper:
     def _forking(
         self, state: State, start: int, site: Site, routine: Callable[[SummaryHost], None]
     ) -> list[State]:
-        return [host.state for host, _ in self._runs(state, start, site, routine)]
-
-    def _runs(
-        self, state: State, start: int, site: Site, routine: Callable[[SummaryHost], None]
-    ) -> list[tuple[SummaryHost, Transfer | None]]:
-        """Run the Python code that stands for `start`, once for each way that its decisions can go."""
-        results: list[tuple[SummaryHost, Transfer | None]] = []
-        scripts: list[tuple[int, ...]] = [()]
-        while scripts:
-            host = self._host(self, state.copy(), site, scripts.pop())
-            self.accesses.attach(host.state)
-            try:
-                routine(host)
-                results += [] if host.faults else [(host, None)]
-            except Transfer as transfer:
-                results.append((host, transfer))
-            except PathEnd:
-                pass
-            except Stop as stop:
-                stop.address = stop.address or host.origin
-                before = state.copy()
-                before.pc, before.facts = start, host.state.facts
-                if stop.cause is not Cause.LOOP_BOUND or self.stage.matters(before):
-                    self.stage.stopped(host.state, stop)
-            scripts += reversed(host.alternatives)
-        return results
+        return [host.state for host, _ in self._host.runs(self, state, start, site, routine)]
 
 
 def _still_there(pointers: frozenset[AbstractValue], dead: range) -> frozenset[AbstractValue]:

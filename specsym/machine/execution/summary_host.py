@@ -1,16 +1,17 @@
 """What outside code may do to a state. With its base, it implements `specsym.summaries.host.Host`."""
 
-from collections.abc import Sequence
-from typing import Final, NoReturn
+from collections.abc import Callable, Sequence
+from typing import Final, NoReturn, Self
 
 from specsym.arch.runtime import exit_address, resume_address
 from specsym.binary.declarations import declaration
 from specsym.machine.blocks import Site
 from specsym.machine.execution import exit_handlers
 from specsym.machine.execution.exposure import EscapedObjects
-from specsym.machine.execution.host import MachineHost
+from specsym.machine.execution.host import MachineHost, Runner
 from specsym.machine.execution.passed import PassedValue, passed_values
 from specsym.machine.memory.overwriting import Overwritten, Span
+from specsym.machine.state import PathEnd, State
 from specsym.machine.values import inputs
 from specsym.machine.values.arithmetic import plain
 from specsym.machine.values.terms import Choice, Overwrite, Unknown, Value
@@ -31,6 +32,32 @@ class Transfer(Exception):
 class SummaryHost(MachineHost):
     _writable: Sequence[Span] = ()
     """The objects that `expose_arguments` found the arguments to point into."""
+
+    @classmethod
+    def runs(
+        cls, runner: Runner, state: State, start: int, site: Site, routine: Callable[[Self], None]
+    ) -> list[tuple[Self, Transfer | None]]:
+        """Run the Python code that stands for `start`, once for each way that its decisions can go."""
+        results: list[tuple[Self, Transfer | None]] = []
+        scripts: list[tuple[int, ...]] = [()]
+        while scripts:
+            host = cls(runner, state.copy(), site, scripts.pop())
+            runner.accesses.attach(host.state)
+            try:
+                routine(host)
+                results += [] if host.faults else [(host, None)]
+            except Transfer as transfer:
+                results.append((host, transfer))
+            except PathEnd:
+                pass
+            except Stop as stop:
+                stop.address = stop.address or host.origin
+                before = state.copy()
+                before.pc, before.facts = start, host.state.facts
+                if stop.cause is not Cause.LOOP_BOUND or runner.stage.matters(before):
+                    runner.stage.stopped(host.state, stop)
+            scripts += reversed(host.alternatives)
+        return results
 
     def choice(self, bits: int, name: str) -> Value:
         domain, named = self.values.domain, inputs.field(inputs.SUPPLIED, 4 * self.origin, 1)
