@@ -1,16 +1,10 @@
 """Compares specsym with valgrind's memcheck, as ratios of CPU time in one run.
 
-    python -m benchmarks.against_memcheck [proofs] [scaling] [leaky] [secp256k1]
-
-It needs gcc, valgrind, and Debian's libsodium-dev, libbearssl-dev and libmbedtls-dev. `secp256k1`
-downloads Debian's source package. The exit status is 1 if a goal is missed.
+`speed_goals` runs these parts. They need gcc, valgrind, and Debian's libsodium-dev, libbearssl-dev and
+libmbedtls-dev. `secp256k1` downloads Debian's source package.
 """
 
-import argparse
-import compileall
 import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
 from benchmarks import leaky
@@ -65,15 +59,3 @@ def secp256k1(folder):
 
 
 PARTS = {"proofs": proofs, "scaling": scaling, "leaky": lambda _: leaky.leaky(), "secp256k1": secp256k1}
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default: all")
-    chosen = parser.parse_args().parts
-    if unknown := set(chosen) - PARTS.keys():
-        parser.error(f"no part named {min(unknown)}")
-    sys.stdout.reconfigure(line_buffering=True)
-    compileall.compile_dir(HERE.parent / "specsym", quiet=1)  # as an installer does
-    with tempfile.TemporaryDirectory() as temporary:
-        met = [PARTS[part](Path(temporary)) for part in chosen or PARTS]
-    sys.exit(0 if all(met) else 1)

@@ -67,6 +67,22 @@ MUTATIONS = (
         "null_on_the",
     ),
     Mutation(
+        "forks-skip-an-offset",
+        "machine/observation/offsets.py",
+        "range(offset, finer, known)",
+        "range(offset, finer, 2 * known)",
+        PROGRAMS,
+        "rounds_onto",
+    ),
+    Mutation(
+        "stray-reads-need-no-store",
+        "machine/execution/constant_access.pyx",
+        " and self.state.memory.fixed.cover(first, end - 1)",
+        "",
+        "tests/screen/test_single_paths.py",
+        "past_a_buffer",
+    ),
+    Mutation(
         "mfence-is-a-barrier",
         "model/rules/windows.py",
         "{Flow.MEMORY_FENCE} if model.mfence_is_barrier else ()",

@@ -1,7 +1,6 @@
 """Scans Debian's own binaries.
 
     python benchmarks/scan_debian.py speed     [--count 100]  against angr's CFGFast on the same files
-    python benchmarks/scan_debian.py against   --python PATH  against another release, on 20 programs
     python benchmarks/scan_debian.py workers   [--count 16]   two workers against one
     python benchmarks/scan_debian.py size                     a file against one ten times larger
     python benchmarks/scan_debian.py modules   [--count N]    all the modules of a kernel, in one run
@@ -12,7 +11,6 @@ Exits 1 on a crash, or if the goal is missed.
 """
 
 import argparse
-import contextlib
 import json
 import os
 import random
@@ -26,11 +24,10 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from scan_packages import DEFAULT_FOLDER, binary_package, kernel_package
+from scan_packages import DEFAULT_FOLDER, binary_package, debian_programs, kernel_package
 
 from specsym.binary.loading import load
 
-PACKAGES = ("coreutils", "gzip", "wget", "openssh-client", "findutils", "grep", "sed", "diffutils", "tar")
 CRASHES = {"internal-error", "worker-failed"}
 MEGABYTE = 1 << 20
 # Its time leaves out starting Python, importing angr and loading the file. The scan's includes the like.
@@ -61,10 +58,10 @@ class Measured:
         return [function["scan"] for function in self.report["functions"] if function["scan"]]
 
 
-def specsym(*arguments, python=sys.executable):
+def specsym(*arguments):
     with tempfile.TemporaryFile() as output:
         started = time.monotonic()
-        command = [python, "-m", "specsym", *map(str, arguments), "--no-config", "--format", "json"]
+        command = [sys.executable, "-m", "specsym", *map(str, arguments), "--no-config", "--format", "json"]
         process = subprocess.Popen(command, stdout=output)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode, wall = os.waitstatus_to_exitcode(status), time.monotonic() - started
@@ -79,14 +76,6 @@ def specsym(*arguments, python=sys.executable):
 
 def scan(*arguments):
     return specsym("scan", "--no-confirm", *arguments)
-
-
-def programs(options):
-    files = (path for name in PACKAGES for path in sorted(binary_package(name, options.packages).rglob("*")))
-    small = (
-        path for path in files if path.is_file() and not path.is_symlink() and path.stat().st_size <= MEGABYTE
-    )
-    return [path for path in small if path.read_bytes().startswith(b"\x7fELF")]
 
 
 def sample(things, options, default):
@@ -104,7 +93,7 @@ def totals(runs):
 
 def speed(options):
     runs, ratios = [], []
-    for number, path in enumerate(sample(programs(options), options, 100)):
+    for number, path in enumerate(sample(debian_programs(options.packages), options, 100)):
         runs.append(run := scan(path, "--jobs", 0))
         line = f"{path.name:20} {path.stat().st_size >> 10:5} KB {run.cpu:6.1f} s {run.memory >> 20:5} MB"
         if number < (options.compared or sys.maxsize):
@@ -119,23 +108,12 @@ def speed(options):
     return statistics.median(ratios) <= 4 and max(run.memory for run in runs) < 2048 * MEGABYTE
 
 
-def against(options):
-    """Neither confirms anything. The older release lists the doubtful gadgets, which this one only counts."""
-    if not options.python:
-        sys.exit("give --python, that of an environment with the release to compare with")
-    before = after = 0
-    for path in sample(programs(options), options, 20):
-        # The current folder comes first on the path of `python -m`, so neither run may start in a checkout.
-        with contextlib.chdir(options.packages):
-            old, new = specsym("scan", path, "--jobs", 0, python=options.python), scan(path, "--jobs", 0)
-        before, after = before + old.cpu, after + new.cpu
-        print(f"{path.name:20} {old.cpu:6.1f} s {new.cpu:6.1f} s", flush=True)
-    print(f"{before:.0f} s and {after:.0f} s of CPU: {before / after:.2f} times sooner")
-    return before / after >= 5
-
-
 def workers(options):
-    paths = sample([path for path in programs(options) if path.stat().st_size < MEGABYTE // 8], options, 16)
+    paths = sample(
+        [path for path in debian_programs(options.packages) if path.stat().st_size < MEGABYTE // 8],
+        options,
+        16,
+    )
     one, two = (scan(*paths, "--jobs", jobs) for jobs in (1, 2))
     for run in (one, two):
         for function in run.report["functions"]:
@@ -151,7 +129,7 @@ def size(options):
     """By executable bytes, since small files are mostly headers. The cost of starting is taken off."""
     sizes = {
         path: sum(len(segment.data) for segment in load([str(path)])[0].segments if segment.executable)
-        for path in programs(options)
+        for path in debian_programs(options.packages)
     }
     with tempfile.TemporaryDirectory() as folder:
         (source := Path(folder) / "empty.s").write_text(".globl f\nf: ret\n")
@@ -208,7 +186,7 @@ def libsodium(options):
 
 
 def main():
-    commands = {command.__name__: command for command in (speed, against, workers, size, modules, libsodium)}
+    commands = {command.__name__: command for command in (speed, workers, size, modules, libsodium)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("command", choices=commands)
     parser.add_argument("--count", type=int)
@@ -217,7 +195,6 @@ def main():
     parser.add_argument("--jobs", type=int, default=2, help="libsodium, modules: workers")
     parser.add_argument("--flavour", default="cloud-amd64", help="modules: of Debian's kernel package")
     parser.add_argument("--resume", type=Path, metavar="DIRECTORY", help="modules: a result cache")
-    parser.add_argument("--python", help="against: the interpreter of another release")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--packages", type=Path, default=DEFAULT_FOLDER)
     options = parser.parse_args()

@@ -7,6 +7,18 @@ import tempfile
 from pathlib import Path
 
 DEFAULT_FOLDER = Path(tempfile.gettempdir()) / "specsym-packages"
+PROGRAM_PACKAGES = (
+    "coreutils",
+    "gzip",
+    "wget",
+    "openssh-client",
+    "findutils",
+    "grep",
+    "sed",
+    "diffutils",
+    "tar",
+)
+LARGEST_PROGRAM = 1 << 20
 
 
 def _run(*command, cwd):
@@ -22,6 +34,13 @@ def binary_package(name, folder):
         _run("dpkg-deb", "-x", next(place.glob("*.deb")).name, "unpacking", cwd=place)
         (place / "unpacking").rename(place / "files")
     return place / "files"
+
+
+def debian_programs(folder):
+    files = (path for name in PROGRAM_PACKAGES for path in sorted(binary_package(name, folder).rglob("*")))
+    plain = (path for path in files if path.is_file() and not path.is_symlink())
+    small = (path for path in plain if path.stat().st_size <= LARGEST_PROGRAM)
+    return [path for path in small if path.read_bytes().startswith(b"\x7fELF")]
 
 
 def kernel_package(flavour="amd64"):

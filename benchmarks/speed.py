@@ -148,12 +148,14 @@ def libraries():
 
 
 def windows():
-    totals = [0.0, 0.0]
+    totals, are_decided = [0.0, 0.0], True
     for name, arguments in ROUTINES.items():
         short, long = (check(*arguments, "--window", window) for window in (128, 512))
         totals = [totals[0] + short.seconds, totals[1] + long.seconds]
         print(f"{name:20}window 128 {short}, 512 {long}  {long.seconds / short.seconds:.1f} times")
-    print(f"window 512 against 128, in all: {totals[1] / totals[0]:.1f} times")
+        are_decided &= long.function["verdict"] != "unknown"
+    print(f"window 512 against 128, in all: {totals[1] / totals[0]:.1f} times, against 6")
+    return are_decided and totals[1] <= 6 * totals[0]
 
 
 def messages():
