@@ -153,6 +153,8 @@ class Arch:
     """Where the instruction with that address lies in memory, and where `objdump -d` shows it."""
     for_file: "Callable[[int, Callable[[str], bytes]], Arch] | None" = None
     """Picks the file's calling convention, given its header's flags and its sections by name."""
+    guards_half_an_epilogue: Callable[[bytes, int], bool] = lambda code, address: False
+    """Whether the branch there stands for a conditional move of the stack pointer, apart from its return."""
     ignores_lowest_bit: bool = False
     """Of a jump's target. The lifter leaves it in, so that a pointer stays one."""
     builds_addresses: bool = False

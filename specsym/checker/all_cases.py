@@ -130,7 +130,8 @@ class AllCases:
         self, check: Pipeline, request: Request, added: tuple[Argument, ...]
     ) -> Iterator[Case]:
         placements = check.placements
-        if self.left and placements.are_many and (everywhere := self._at_every_placement(request, added)):
+        is_worth_a_try = placements.are_many and not check.function.observer.low_bits.need_real_placements
+        if self.left and is_worth_a_try and (everywhere := self._at_every_placement(request, added)):
             placements.are_covered = True
             check.results.tally.absorb(everywhere.results.tally)
             check.absorb_reads(everywhere)
@@ -149,7 +150,7 @@ class AllCases:
         with suppress(OutOfTime), self._clock.share(request.limits.all_placements_share):
             total = Screening(check.function, suspects_reads=False)
             if next(self._doubtful(check, added, total, lists_suspects=False), None) is None:
-                return check
+                return None if check.function.observer.low_bits.need_real_placements else check
         return None
 
     def _check(self, request: Request, added: tuple[Argument, ...]) -> Pipeline:

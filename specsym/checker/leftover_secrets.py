@@ -6,6 +6,7 @@ from dataclasses import replace
 from specsym.binary.constructors import constructors
 from specsym.binary.pointers.values import Vague
 from specsym.binary.pointers.writable_globals import WritableGlobals
+from specsym.checker.placements import Placements
 from specsym.checker.possible_secrets import PossibleSecret
 from specsym.checker.request import Request, prepare
 from specsym.checker.start.earlier_calls import SecretsLeft, secrets_left
@@ -83,7 +84,7 @@ class LeftoverSecrets:
         functions = [*sorted(carrying.keys() - {own}), *(each for each in others if each != own)]
         if self._is_main:
             functions = [each for each in functions if each in constructors(self._image)]
-        elif self._may_change(own, spans) and False in {
+        elif (len(self._own_arguments) == 1 or self._may_write(own, spans)) and False in {
             self._run(own, spans, each).is_complete for each in self._own_arguments
         }:
             self._unsettled |= dict.fromkeys(self._writers.changed_by(own, spans), own)
@@ -93,11 +94,9 @@ class LeftoverSecrets:
                     self._writers.changed_by(function, carrying[function]), function
                 )
 
-    def _may_change(self, function: int, spans: list[range]) -> bool:
-        """It is asked only to spare a run for each of many cases."""
-        if len(self._own_arguments) == 1 or not all(
-            map(WritableGlobals.of(self._image).is_only_named, spans)
-        ):
+    def _may_write(self, function: int, spans: Sequence[range]) -> bool:
+        """It is asked only to spare a run for each of many cases or placements."""
+        if not all(map(WritableGlobals.of(self._image).is_only_named, spans)):
             return True
         return bool(self._writers.changed_by(function, spans))
 
@@ -110,7 +109,15 @@ class LeftoverSecrets:
         effort = request.limits.earlier_call_effort + (2 * self._own_effort if is_own else 0)
         if spans is None:
             effort = request.limits.set_up_effort  # A test may do much before it marks a global.
-        left = secrets_left(prepare(self._image, request, self._library, clock, earlier=call), spans, effort)
+        first = prepare(self._image, request, self._library, clock, earlier=call)
+        left, placements = secrets_left(first, spans, effort), Placements(first.observer)
+        if placements.count > 1 and (spans is None or self._may_write(function, spans)):
+            for placement in placements.unchecked(request.limits.earlier_call_placements):
+                moved = replace(request, placement=placement)
+                other = prepare(self._image, moved, self._library, clock, earlier=call)
+                left = left.joined(secrets_left(other, spans, effort))
+                placements.add(placement, other.observer)
+            left = left._replace(is_complete=left.is_complete and placements.shortfall() is None)
         self._found |= left.words
         analysis = WritableGlobals.of(self._image)
         self._strayed |= {span: function for span in left.strayed if not analysis.is_only_named(span)}

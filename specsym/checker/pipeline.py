@@ -157,6 +157,8 @@ def _at_other_placements(first: "Pipeline", request: Request) -> None:
             first.absorb_reads(everywhere)
             results.tally.absorb(everywhere.results.tally)
             return
+        if everywhere.function.observer.low_bits.need_real_placements:
+            break
     effort = first.function.clock.effort
     for placement in placements.unchecked(request.limits.placements):
         budget.found(results.leaks)
@@ -352,7 +354,7 @@ class Pipeline:
         low_bits.forks, low_bits.are_unknown = True, are_unknown
         self.screen(self.request.limits.all_placements_share)
         is_clear = self.guide is not None and not self.guide.suspects - self._proven
-        return is_clear and (are_unknown or not low_bits.periods)
+        return is_clear and not (low_bits.need_real_placements if are_unknown else low_bits.periods)
 
     def absorb_reads(self, other: "Pipeline") -> None:
         """Code that runs only at another placement may read further globals."""

@@ -21,6 +21,8 @@ class Limits:
     """Functions that name a global and have no direct way to a secret, which are run first all the same."""
     earlier_call_effort: int = 100_000
     """For each function that is run first, to see whether it leaves a secret in a global."""
+    earlier_call_placements: int = 16
+    """At which each of them is run, if it depends on alignment."""
 
     # One path, in the screen or the search
     call_depth: int = 256

@@ -92,6 +92,11 @@ def test_a_return_with_no_condition_is_observed_wherever_the_stack_pointer_is(tm
     assert found["returns_from_a_wrong_slot"].startswith("leak")
 
 
+def test_half_of_a_conditional_epilogue_never_runs(tmp_path):
+    path = build(tmp_path, "predicated.S", "arm", "-c")
+    assert verdicts(path, "interleaved_epilogue", args="public,secret") == {"interleaved_epilogue": "secure"}
+
+
 @pytest.mark.parametrize(
     ("options", "long", "short"),
     [

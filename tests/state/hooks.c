@@ -35,8 +35,9 @@ int unknown_when_it_is_copied(const unsigned char *key) { sink = *key; FORGET();
 
 // So may this one: the library calls its own setter through a pointer.
 static void (*volatile installed)(void);
-static void install(void (*function)(void)) { installed = function; }
-void (*installer)(void (*)(void)) = install;
+__attribute__((noipa)) void install(void (*function)(void)) { installed = function; }
+static void (*volatile installer)(void (*)(void));
+void reset(void) { install(0); installer = install; }
 void use_installer(const struct methods *methods) { installer(methods->dump); }
 __attribute__((noipa)) static void notify(void) { void (*now)(void) = installed; if (now) now(); sink = 0; }
 int unknown_when_the_library_sets_it(const unsigned char *key) { sink = *key; FORGET(); if (misused) notify(); return 0; }

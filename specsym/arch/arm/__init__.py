@@ -5,7 +5,7 @@ from functools import cache
 from unicorn import UC_ARCH_ARM, UC_MODE_ARM, arm_const
 
 from specsym.arch.arm.attributes import is_hard_float
-from specsym.arch.arm.decoding import LONGEST_UNIT, first_byte
+from specsym.arch.arm.decoding import LONGEST_UNIT, first_byte, guards_half_an_epilogue
 from specsym.arch.arm.flow_decoding import DECODER
 from specsym.arch.arm.lifter import lift
 from specsym.arch.arm.linux import LINUX
@@ -80,6 +80,7 @@ def _arch(hard_float: bool) -> Arch:
         unicorn_mode_bit=(arm_const.UC_ARM_REG_CPSR, _THUMB_STATE),
         mode_bit=1,
         first_byte=first_byte,
+        guards_half_an_epilogue=guards_half_an_epilogue,
         for_file=lambda flags, section: _arch(is_hard_float(flags, section(".ARM.attributes"))),
         runs_past_indirect_calls=True,
         shares_anchors=True,

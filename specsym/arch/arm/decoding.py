@@ -183,7 +183,14 @@ def _arm_epilogue(code: bytes, first: Part) -> list[Part] | None:
         if not is_conditional or (part := _conditional(code[size:], first.address + size)) is None:
             return None
         parts.append(part)
-    return parts if parts[-1].flow in (Flow.RETURN, Flow.JUMP) and _is_epilogue(parts) else None
+    is_whole = parts[-1].flow in (Flow.RETURN, Flow.JUMP) and _is_epilogue(parts)
+    return parts if is_whole and not any(_TIMED.search(part.mnemonic) for part in parts) else None
+
+
+def guards_half_an_epilogue(code: bytes, address: int) -> bool:
+    """Whether the unit there is a branch around a move of the stack pointer, and around nothing else."""
+    guarded = _arm(code, address + GUARD_SIZE) if not address & 3 else None
+    return bool(guarded and len(guarded.parts) == 1 and guarded.parts[0].flow is Flow.NEXT)
 
 
 def _is_epilogue(parts: list[Part]) -> bool:

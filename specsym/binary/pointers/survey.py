@@ -189,7 +189,9 @@ class PointerSurvey:
     def is_address_taken(self, function: int) -> bool:
         """By the loaded code or its data. A slot that only the PLT jumps through does not count."""
         holders = self.data.holders(range(function, function + 1))
-        return bool(self.code.forming(function)) or any(at not in self._stubs for at in holders)
+        sections = (self._image.section_at(user) for at in holders for user in self.code.forming(at))
+        is_loaded = any(not (section and "plt" in section.name) for section in sections)
+        return bool(self.code.forming(function)) or is_loaded or any(at not in self._stubs for at in holders)
 
     def users(self, span: range) -> set[int]:
         """The functions that name it, directly or through a pointer in the file, such as one in the GOT."""

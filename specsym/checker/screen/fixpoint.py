@@ -98,6 +98,7 @@ class Fixpoint:
         )
 
     def _next(self) -> State | None:
+        self.stepper.tick()  # A join can take far longer than the instructions before it.
         while self._order:
             place = heapq.heappop(self._order)
             if (state := self._admitted(place, self._waiting.pop(place).state)) is not None:

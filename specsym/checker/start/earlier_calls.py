@@ -60,6 +60,10 @@ class SecretsLeft(NamedTuple):
     strayed: set[range]
     """The spans that a secret reaches only by a store whose address the screen has lost track of."""
 
+    def joined(self, other: "SecretsLeft") -> "SecretsLeft":
+        is_complete = self.is_complete and other.is_complete
+        return SecretsLeft(self.words | other.words, is_complete, self.strayed | other.strayed)
+
 
 def secrets_left(function: FunctionUnderTest, spans: Sequence[range] | None, effort: int) -> SecretsLeft:
     """What the calls before the checked one store in the spans, or with None in any global."""

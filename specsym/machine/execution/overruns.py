@@ -77,7 +77,8 @@ class Overruns(ABC):
             if where.fixed and regions and not any(region.sized for region in regions):
                 doubt = UnknownSize(f"the object at {self._bounds.describe(anchor)}", "build with symbols")
             rival = self._bounds.rival(site.address, anchor, regions)
-            if rival and (first := max(where.low, anchor)) <= where.high and rival.holds(first, first):
+            is_near = rival and any(each.holds(where.high, where.high) for each in (rival, *regions))
+            if rival and is_near and rival.holds(where.low, where.low):
                 what = f"the array that is based at {self._bounds.describe(anchor)}"
                 doubt = UnknownSize(what, "check whether the program itself reads past the object there")
         if where.foreign:

@@ -23,7 +23,7 @@ cdef class _Runnable:
 
 @cython.final
 cdef class Stepper:
-    cdef readonly object function, stage, code, armed, dispatched_on
+    cdef readonly object function, stage, code, armed, epilogues, dispatched_on
     cdef readonly Evaluator values
     cdef readonly ConstantAccesses accesses
     cdef readonly long instructions, ticked, dispatches

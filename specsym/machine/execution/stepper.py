@@ -12,6 +12,7 @@ from specsym.machine.execution.armed_edges import ArmedEdges
 from specsym.machine.execution.code import BoundCode
 from specsym.machine.execution.indirect_jumps import each_target
 from specsym.machine.execution.repeat import run_repeat
+from specsym.machine.execution.split_epilogues import SplitEpilogues
 from specsym.machine.execution.summary_host import SummaryHost, Transfer
 from specsym.machine.observation.offsets import OffsetNeeded
 from specsym.machine.stages.interface import FunctionUnderTest, Stage
@@ -46,6 +47,7 @@ class _Runnable:
             self.transfer = block.last.address
         self.selects = stepper.code.selects_in(block)
         self.is_armed = self.flow is _BRANCH and stepper.armed.arms(block.last)
+        stepper.epilogues.note(block.last)
 
 
 class Stepper:
@@ -81,7 +83,7 @@ class Stepper:
         self.instructions = self.ticked = 0
         """Those run, and those of them that the clock has counted."""
         self.code = BoundCode(function, values, accesses)
-        self.armed = ArmedEdges(self)
+        self.armed, self.epilogues = ArmedEdges(self), SplitEpilogues(function.initial.image)
         self.report_to(accesses.stage)
 
     def report_to(self, stage: Stage) -> None:
@@ -394,7 +396,8 @@ class Stepper:
         if state.retained and stack_pointer is not None:
             state.retained = _still_there(state.retained, range(self._stack_start, stack_pointer))
         address, outside = target if type(target) is int else constant(target), self._outside
-        if leaves and state.source and address != outside and target is not NOTHING:
+        is_diverted = leaves and state.source and address != outside and target is not NOTHING
+        if is_diverted and not self.epilogues.is_half_run(state, top):
             # A mispredicted store has reached the return address, or the frame pointer that leads to it.
             return self._jump(state, instruction, site, target, (outside,))
         if address == outside or (leaves and (address is None or state.source)):

@@ -22,6 +22,9 @@ from specsym.model.placement import Movable
 
 _PAGE_BITS: Final = PAGE.bit_length() - 1
 _LARGEST_ROUNDING: Final = 1 << 21
+_OPAQUE: Final = -1
+"""In place of a period: the low bits are used, in a way that shows none."""
+_MOVING_WITH_POINTER: Final = ("add", "sub", "select", "zext", "sext", "extract", "concat")
 
 
 class _Source(NamedTuple):
@@ -34,6 +37,8 @@ class _Source(NamedTuple):
 
     def demanded(self, period: int) -> tuple[AbstractValue, int]:
         """0 if the bits that are demanded all lie below it. A period of 1 is a test of the whole value."""
+        if period == _OPAQUE:
+            return self.abstract, period
         if self.shifted_right < 0 and period > 1 and period.bit_count() == 1:
             return self.abstract, period >> -self.shifted_right if period > 1 << -self.shifted_right else 0
         return self.abstract, self.period or period << max(self.shifted_right, 0)
@@ -53,20 +58,39 @@ class LowBits:
         """Whether to answer for every placement at once, which only the screen can work with."""
         self.forks = False
         """Whether paths fork on an object's offset where they can, which also only the screen works with."""
-        self.could_fork = self.has_forked = False
+        self.could_fork = False
+        self._forked: dict[Movable, int] = {}
+        self._opaque: set[Movable] = set()
         self.refined = PointerDistances(domain).refined
         self._sources: defaultdict[AbstractValue, set[_Source]] = defaultdict(set)
         self._demands: dict[AbstractValue, set[int]] = {}
 
+    @property
+    def has_forked(self) -> bool:
+        return bool(self._forked)
+
+    @property
+    def need_real_placements(self) -> bool:
+        """Whether an object that paths forked on has its low bits used in a way that only moving it shows."""
+        return not self._opaque.isdisjoint(self._forked)
+
     def lost(
         self, result: AbstractValue, operation: Operation | None, operands: Sequence[AbstractValue]
     ) -> None:
+        is_moved = operation is None or operation.name in _MOVING_WITH_POINTER
+        if self.forks and (result.secret or not is_moved) and not _is_scrambled(result):
+            self._use_opaquely(operands)
         if not result.secret and not (operation and self._is_distance(operation, operands)):
             for pointer in _pointers(operands):
                 self._derive(result, _source(pointer, operation, operands))
 
+    def mixed(self, operands: Sequence[AbstractValue]) -> None:
+        is_mask = any(each.fixed and not each.anchors and (each.low + 1) % PAGE <= 1 for each in operands)
+        if self.forks and not is_mask and not any(map(_is_scrambled, operands)):
+            self._use_opaquely(operands)
+
     def is_inspection(self, operation: Operation, operands: Sequence[AbstractValue]) -> bool:
-        return NOTHING not in operands and bool(_pointers(operands) and self._period(operation, operands))
+        return NOTHING not in operands and bool(_inspected(operands) and self._period(operation, operands))
 
     def placed(
         self, operation: Operation, operands: Sequence[AbstractValue], offsets: Offsets, *, transient: bool
@@ -77,20 +101,25 @@ class LowBits:
         is_assumed = any(start == movable.start for start, _, _ in offsets)
         if transient and not is_assumed and not _rounds_down(operation, operands):
             return None
-        if (offset := assumed_offset(offsets, movable, self._period(operation, operands))) is None:
+        if (offset := assumed_offset(offsets, movable, period := self._period(operation, operands))) is None:
             return None
-        self.has_forked = True
+        self._forked[movable] = lcm(self._forked.get(movable, 1), period)
+        if movable in self._opaque:
+            self.require(movable, period)
         pointer, mask = sorted(operands, key=lambda operand: not operand.anchors)
         return result_at(self._domain, operation, pointer, mask.low, offset)
 
     def _masked_object(self, operation: Operation, operands: Sequence[AbstractValue]) -> Movable | None:
-        """If it is an `and` or `or` of a constant pointer, whose result depends on where that object lies."""
-        if operation.name not in ("and", "or") or operation is operations.realign_frame(operation.bits):
+        """If it is a bitwise operation on a constant pointer, and depends on where that object lies."""
+        if operation.name not in ("and", "or", "xor") or operation is operations.realign_frame(
+            operation.bits
+        ):
             return None
         pointer, mask = sorted(operands, key=lambda operand: not operand.anchors)
         if not (pointer.fixed and mask.fixed and len(pointer.anchors) == 1) or LOST in pointer.anchors:
             return None
-        objects = [] if mask.anchors else list(self._objects(pointer))
+        # A realigned frame does not move with the rest of the stack.
+        objects = [] if mask.anchors else list(self._objects(pointer) - {self._movables.stack})
         return (
             objects[0]
             if len(objects) == 1 and objects[0].alignment % self._period(operation, operands)
@@ -100,12 +129,13 @@ class LowBits:
     def inspected(
         self, operation: Operation, operands: Sequence[AbstractValue], *, transient: bool, is_exact: bool
     ) -> AbstractValue | None:
-        period, pointers = self._period(operation, operands), _pointers(operands)
+        period, pointers = self._period(operation, operands), _inspected(operands)
         if operation is operations.realign_frame(operation.bits):
             self.frame_alignment = max(self.frame_alignment, period)
             return None
         # A window often takes a stray pointer for data, and its branches go either way whatever they test.
         if transient and not _rounds_down(operation, operands):
+            self._use_opaquely(operands if self.forks and period > 1 else ())
             return None
         if not is_exact and all(LOST in pointer.anchors and not pointer.fixed for pointer in pointers):
             # Data that was joined with a stale pointer often leaves the result open, wherever that pointed.
@@ -120,6 +150,11 @@ class LowBits:
         if self.are_unknown and any(self._varies(pointer, period) for pointer in pointers):
             return self._at_any_placement(operation, operands, period)
         return None
+
+    def _use_opaquely(self, operands: Sequence[AbstractValue]) -> None:
+        """Such a use sees an object where it lies, and not at a path's offset. So forks cannot cover it."""
+        for pointer in (each for each in operands if each.anchors):
+            self._demand(pointer, _OPAQUE)
 
     def require(self, movable: Movable, period: int) -> None:
         if movable.alignment % period:
@@ -147,7 +182,9 @@ class LowBits:
                 continue
             self._demands.setdefault(abstract, set()).add(period)
             for movable in self._objects(abstract):
-                self.require(movable, period)
+                if period == _OPAQUE:
+                    self._opaque.add(movable)
+                self.require(movable, self._forked.get(movable, 1) if period == _OPAQUE else period)
             pending += [source.demanded(period) for source in self._sources.get(abstract, ())]
 
     def _has_moved_bits(self, pointers: Sequence[AbstractValue]) -> bool:
@@ -182,11 +219,11 @@ class LowBits:
         name, mask = operation.name, (1 << operation.bits) - 1
         pointer, other = sorted((operands[0], operands[-1]), key=lambda operand: not operand.anchors)
         low, high = 0, mask
-        if name == "or" or (name == "and" and other.high >= PAGE):
+        if name in ("or", "xor") or (name == "and" and other.high >= PAGE):
             # A rounded pointer stays near, in an object that has not moved.
             if LOST not in pointer.anchors and period <= pointer.low <= pointer.high <= mask - period:
-                low = pointer.low - (period - 1) * (name == "and")
-                high = pointer.high + (period - 1) * (name == "or")
+                low = pointer.low - (period - 1) * (name != "or")
+                high = pointer.high + (period - 1) * (name != "and")
         elif name in ("and", "urem"):
             high = other.high - (name == "urem")
         secret = -any(operand.secret for operand in operands)
@@ -198,6 +235,16 @@ class LowBits:
 
 def _pointers(operands: Sequence[AbstractValue]) -> list[AbstractValue]:
     return [each for each in operands if each.anchors and not each.secret]
+
+
+def _inspected(operands: Sequence[AbstractValue]) -> list[AbstractValue]:
+    """With those that a secret indexes: where the object lies decides whether rounding hides the index."""
+    return [each for each in operands if each.anchors and not (each.secret and LOST in each.anchors)]
+
+
+def _is_scrambled(result: AbstractValue) -> bool:
+    """Whether nothing is known of it that could depend on a pointer's low bits."""
+    return result.secret & 0xFF == 0xFF and result.high - result.low >= PAGE
 
 
 def _rounds_down(operation: Operation, operands: Sequence[AbstractValue]) -> bool:
@@ -234,7 +281,7 @@ def _period(operation: Operation, operands: Sequence[AbstractValue]) -> int:
         return 1 << top if operation.bits % 8 and top <= _PAGE_BITS else 0
     if name in ("eq", "ult", "slt"):
         return 1 << bits if bits == 8 else any(LOST in each.anchors for each in operands)
-    pointer, other = operands[::-1] if name in ("and", "or") and operands[1].anchors else operands
+    pointer, other = operands[::-1] if name in ("and", "or", "xor") and operands[1].anchors else operands
     if other.anchors:
         return 0
     if (
@@ -245,7 +292,9 @@ def _period(operation: Operation, operands: Sequence[AbstractValue]) -> int:
     ):
         # Compilers join two `setcc` results by a wide `or`, with leftovers above them. Those are no mask.
         return 1 << ((other.known | other.unknown) & 0xFF | 1).bit_length()
-    if name in ("and", "or") and other.high < PAGE:
+    if name == "xor" and (LOST in pointer.anchors or not other.fixed):
+        return 0
+    if name in ("and", "or", "xor") and other.high < PAGE:
         return other.high and 1 << other.high.bit_length()
     largest = PAGE if LOST in pointer.anchors else _LARGEST_ROUNDING
     if name == "and" and (dropped := (1 << bits) - 1 - other.low) < largest:

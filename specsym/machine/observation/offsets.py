@@ -44,7 +44,7 @@ def assumed_offset(offsets: Offsets, movable: Movable, period: int) -> int | Non
 
 
 def result_at(domain: Domain, operation: Operation, pointer: AbstractValue, mask: int, offset: int) -> Value:
-    """Of `and` or `or`, for a constant pointer into an object that lies `offset` bytes further on."""
+    """Of a bitwise operation, for a constant pointer into an object that lies `offset` bytes further on."""
     result = operation.compute(pointer.low + offset, mask)
     if operation.name == "and" and mask < PAGE:
         return result

@@ -21,6 +21,8 @@ class Watcher(Protocol):
         self, result: AbstractValue, operation: Operation, operands: Sequence[AbstractValue]
     ) -> AbstractValue:
         """What to use for a new sum or change of width, where it or an operand has lost its anchor."""
+    def mixed(self, operands: Sequence[AbstractValue]) -> None:
+        """A bitwise operation that is no inspection has a pointer among its operands."""
     def is_inspection(self, operation: Operation, operands: Sequence[AbstractValue]) -> bool:
         """Whether it tests or rounds a pointer."""
     def placed(

@@ -3,7 +3,7 @@
 cimport cython
 
 from specsym.machine.values.abstract cimport AbstractValue, boxed, plain, unboxed
-from specsym.machine.values.transfer cimport AND, EXTRACT, OR, SHL, SLT, UDIV, UREM, operator_for
+from specsym.machine.values.transfer cimport AND, EXTRACT, OR, SHL, SLT, UDIV, UREM, XOR, operator_for
 from specsym.machine.values.words cimport object_word, same, u64
 
 from specsym.arch import operations
@@ -116,11 +116,13 @@ cdef class Evaluator:
         if a.box == NULL and b.box == NULL and c.box == NULL:
             assign(result, number_word(op.operation.compute(*operands)))
             return 0
-        if how.code in (AND, OR, SHL, UDIV, UREM, EXTRACT, EQ, ULT, SLT) and self.domain.watcher is not None:
+        if how.code in (AND, OR, XOR, SHL, UDIV, UREM, EXTRACT, EQ, ULT, SLT) and self.domain.watcher is not None:
             # These may test or round a pointer.
             abstracts = [self.domain.abstract(operands[at], op.operand_bits[at]) for at in range(how.count)]
             if (<AbstractValue>abstracts[0]).anchors or (<AbstractValue>abstracts[-1]).anchors:
                 inspects = self.domain.watcher.is_inspection(op.operation, abstracts)
+                if not inspects and how.code in (AND, OR, XOR):
+                    self.domain.watcher.mixed(abstracts)
         if inspects and self.offsets is not None:
             placed = self.domain.watcher.placed(op.operation, abstracts, self.offsets, transient=self.transient)
             if placed is not None:

@@ -56,6 +56,17 @@ FUNCTION(returning_check)
     add sp, #8
     pop {r4, pc}
 
+FUNCTION(interleaved_epilogue)
+    push {r1, r2, r4, lr}
+    cmp r0, #4
+    it hs
+    addhs sp, #8
+    mov r0, #0
+    it hs
+    pophs {r4, pc}
+    add sp, #8
+    pop {r4, pc}
+
 /* Only a mispredicted path returns in the instruction set that the secret r1 picks. */
 FUNCTION(returns_in_either_mode)
     cmp r0, r0

@@ -202,6 +202,50 @@ void rounds_onto_one_byte_when_mispredicted(uint8_t *out, uint8_t secret, size_t
     }
 }
 
+/* These use the low bits of a rounded pointer, or of the one that it came from, in other ways. */
+//: leak seq args=public[32],secret,0..1 variant=seq screen=true
+void swaps_bytes_within_a_word(uint8_t *out, uint8_t secret, size_t unused) {
+    ((volatile uint8_t *)out)[12] = secret;
+    TRANSMIT(*(volatile uint8_t *)((uintptr_t)next_word(out) ^ 7));
+}
+
+//: leak seq args=public[32],secret variant=seq screen=true
+//: leak seq args=public[32],secret,0..1 variant=seq screen=true
+void compares_the_bits_that_rounding_drops(uint8_t *out, uint8_t secret, size_t unused) {
+    uintptr_t rounded = (uintptr_t)next_word(out);
+    HIDE(rounded);
+    if ((rounded ^ (uintptr_t)(out + 8)) == 3)
+        TRANSMIT(secret);
+}
+
+//: leak seq args=public[32],secret,0..1 variant=seq screen=true
+void indexes_by_a_shifted_pointer(uint8_t *out, uint8_t secret, size_t unused) {
+    (void)*(volatile uint64_t *)next_word(out);
+    ((volatile uint8_t *)out)[1] = secret;
+    TRANSMIT(((volatile uint8_t *)out)[((uintptr_t)(out + 1) >> 2) - ((uintptr_t)out >> 2)]);
+}
+
+//: leak pht args=public[32],secret,0..1 screen=true
+void masks_a_pointer_when_mispredicted(uint8_t *out, uint8_t secret, size_t unused) {
+    (void)*(volatile uint64_t *)next_word(out);
+    if (!limit)
+        TRANSMIT(((volatile uint8_t *)out)[29 + ((uintptr_t)out & 3)]);
+}
+
+/* Rounding hides the secret, unless `out` is one byte before a word. */
+//: leak seq args=public[32],secret variant=seq
+void rounds_a_secret_address(uint8_t *out, uint8_t secret) {
+    (void)*(volatile uint64_t *)next_word(out + (secret & 1));
+}
+
+static volatile uint8_t unaligned_key;
+//: leak seq args=public[8],secret variant=seq screen=true
+void keeps_a_key_when_unaligned(const uint8_t *out, uint8_t key) {
+    TRANSMIT(unaligned_key);
+    if ((uintptr_t)out & 1)
+        unaligned_key = key;
+}
+
 /* It reads the key of the last call only where `out` is not aligned. */
 static volatile uint8_t last_key;
 //: leak seq args=public[8],secret variant=seq
