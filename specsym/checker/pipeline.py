@@ -20,7 +20,6 @@ from specsym.checker.screen.screen import Screen
 from specsym.checker.start.state import within_time
 from specsym.checker.symbolic.leak_budget import CutShort, LeakBudget
 from specsym.machine.execution.host import HARNESS_ASSUMPTION
-from specsym.machine.speculation.program import program_of
 from specsym.machine.stages.clock import Clock, OutOfTime
 from specsym.machine.stages.leaks import Leak
 from specsym.machine.stages.suspects import Concern, Suspect
@@ -281,24 +280,12 @@ class Pipeline:
 
     def find_expected(self) -> bool:
         """Returns whether the function is still to be checked."""
-        wanted, found = self.request.expected, self.results.expected
-        if not wanted:
+        if not self.request.expected:
             return True
-        from specsym.checker.symbolic.directed import DirectedSearch
-        from specsym.checker.symbolic.distances import Distances
+        from specsym.checker.expected_leaks import find_expected
 
-        distances = Distances(program_of(self._image))
-        with self.function.clock.share(self.request.limits.directed_share):
-            for done, expected in enumerate(wanted):
-                if not expected.transmits or expected.is_met_by(found):
-                    continue
-                # One hard gadget must not starve the others.
-                with suppress(OutOfTime), self.function.clock.share(1 / min(len(wanted) - done, 2)):
-                    search = DirectedSearch(self.function, self.values, distances, expected)
-                    for leak in self.replay(search.prover, search.run()):
-                        found.append(leak)
-                        if expected.is_met_by(found) and not search.prover.unreplayed:
-                            break
+        for leak in find_expected(self.function, self.values, self.request.expected, self.replay):
+            self.results.expected.append(leak)
         if not self._has_met_expected:
             return True
         self.results.stops.append(Stop(Cause.LIMIT, "only the candidates in it were looked for"))
