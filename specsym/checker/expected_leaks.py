@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
-from specsym.checker.symbolic.directed import DirectedSearch
-from specsym.checker.symbolic.distances import Distances
+from specsym.checker.directed.search import DirectedSearch
+from specsym.checker.request import Request
 from specsym.checker.symbolic.prover import Prover, UnreplayedLeak
-from specsym.machine.speculation.program import program_of
 from specsym.machine.stages.clock import OutOfTime
 from specsym.machine.stages.interface import FunctionUnderTest
 from specsym.machine.stages.leaks import ExpectedLeak, Leak
@@ -15,21 +15,20 @@ from specsym.machine.values.arithmetic import Values
 type Replay = Callable[[Prover, Iterable[UnreplayedLeak]], Iterator[Leak]]
 
 
+def as_scanned(request: Request) -> Request:
+    """A global that the scan saw nothing write has the file's value. To show that again takes seconds."""
+    return replace(request, model=replace(request.model, initial_globals=not request.model.unknown_globals))
+
+
 def find_expected(
     function: FunctionUnderTest, values: Values, wanted: Sequence[ExpectedLeak], replay: Replay
 ) -> Iterator[Leak]:
-    """Yields those that `replay` confirms, and any others that lie on the way."""
-    found: list[Leak] = []
-    distances = Distances(program_of(function.initial.image))
-    with function.clock.share(function.limits.directed_share):
-        for done, expected in enumerate(wanted):
-            if not expected.transmits or expected.is_met_by(found):
-                continue
-            # One hard gadget must not starve the others.
-            with suppress(OutOfTime), function.clock.share(1 / min(len(wanted) - done, 2)):
-                search = DirectedSearch(function, values, distances, expected)
-                for leak in replay(search.prover, search.run()):
-                    found.append(leak)
-                    yield leak
-                    if expected.is_met_by(found) and not search.prover.unreplayed:
-                        break
+    """Yields those that `replay` confirms.
+
+    Nothing else may use `function`: what pinned addresses show of an object's size could clear a leak.
+    """
+    with suppress(OutOfTime), function.clock.share(function.limits.directed_share):
+        search = DirectedSearch(function, values, wanted)
+        for leak in replay(search.prover, search.run()):
+            search.found(leak.read)
+            yield leak

@@ -280,11 +280,12 @@ class Pipeline:
 
     def find_expected(self) -> bool:
         """Returns whether the function is still to be checked."""
-        if not self.request.expected:
+        if not any(expected.transmits for expected in self.request.expected):
             return True
-        from specsym.checker.expected_leaks import find_expected
+        from specsym.checker.expected_leaks import as_scanned, find_expected
 
-        for leak in find_expected(self.function, self.values, self.request.expected, self.replay):
+        aimed = self.restarted(as_scanned(self.request))
+        for leak in find_expected(aimed.function, aimed.values, self.request.expected, aimed.replay):
             self.results.expected.append(leak)
         if not self._has_met_expected:
             return True

@@ -111,10 +111,16 @@ class Limits:
     # The directed search for a leak that a scan expects
     directed_share: float = 0.5
     """For all the leaks expected in one function."""
-    directed_effort: int = 60_000
-    """For each of them."""
+    directed_runs: int = 120
+    """In a row that prove none of them."""
+    directed_seeds: int = 12
+    """Runs on fresh inputs. Each other run changes those of an earlier one."""
+    directed_blocks: int = 4_000_000
+    """In one run."""
+    directed_rounds: int = 4000
+    """Of one branch in one run, on conditions that are new and depend on an input."""
     directed_branches: int = 6
-    """Mispredicted edges tried for each, nearest first."""
+    """Mispredicted edges tried for each leak, nearest first."""
     directed_window_blocks: int = 40
     """Run in one window."""
     directed_query_seconds: float = 0.5

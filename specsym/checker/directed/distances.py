@@ -3,18 +3,31 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from itertools import islice
-from typing import Final
+from typing import Final, NamedTuple
 
 from specsym.binary.cfg import Block, Exit, Program
 from specsym.binary.cfg.windows import leaves_function, nearest_first
-from specsym.machine.state import State
+from specsym.machine.state import Frame, State
 
 _CALL: Final = 40
 """A guess at the instructions that a call takes."""
 _MOST_BLOCKS: Final = 20_000
 
 type _Edges = Callable[[int], Iterable[tuple[int, int]]]
+
+
+class Position(NamedTuple):
+    pc: int
+    frames: tuple[Frame, ...]
+
+
+type Distance = Callable[[Position], float]
+
+
+def position_of(state: State) -> Position:
+    return Position(state.pc, state.frames)
 
 
 def _distances(starts: Iterable[int], edges: _Edges) -> dict[int, int]:
@@ -38,14 +51,15 @@ class Distances:
             elif block.exit in (Exit.INDIRECT_CALL, Exit.POINTER_JUMP) and block.import_name is None:
                 self._through_pointers.append((block.address, length + _CALL))
 
-    def to(self, goals: Iterable[int]) -> Callable[[State], float]:
-        """The instructions from a state to the nearest goal's block; infinite if it seems to reach none."""
+    def to(self, goals: Iterable[int]) -> Distance:
+        """The instructions to the nearest goal's block; infinite where none seems to lie ahead."""
         blocks = filter(None, map(self._program.block_at, goals))
         ahead = _distances([block.address for block in blocks], self._entered_from)
 
-        def distance(state: State) -> float:
+        @cache
+        def distance(position: Position) -> float:
             best, returning = math.inf, 0.0
-            for address in (state.pc, *[frame.return_address for frame in reversed(state.frames)]):
+            for address in (position.pc, *[frame.return_address for frame in reversed(position.frames)]):
                 if block := self._program.block_at(address):
                     best = min(best, returning + ahead.get(block.address, math.inf))
                     returning += self._returning(block)
