@@ -112,12 +112,12 @@ class Limits:
     directed_share: float = 0.5
     """For all the leaks expected in one function."""
     directed_runs: int = 120
-    """In a row that prove none of them."""
+    """In a row that prove none of them. A long one counts as several."""
     directed_seeds: int = 12
     """Runs on fresh inputs. Each other run changes those of an earlier one."""
     directed_blocks: int = 4_000_000
     """In one run."""
-    directed_rounds: int = 4000
+    directed_rounds: int = 2000
     """Of one branch in one run, on conditions that are new and depend on an input."""
     directed_branches: int = 6
     """Mispredicted edges tried for each leak, nearest first."""

@@ -25,8 +25,8 @@ from specsym.machine.values.terms import Term
 
 _PATIENCE: Final = 4
 """Runs in a row that come no nearer, before another seed is tried."""
-_LONG_RUN: Final = 50_000
-"""So many blocks count as one more run."""
+_MANY_BLOCKS, _MANY_DECISIONS = 50_000, 500
+"""So many count as one more run."""
 _OTHER_WINDOWS: Final = 8
 """For each edge but a gadget's likeliest. They may lie in a loop on the way, and take all the time."""
 
@@ -99,13 +99,15 @@ class DirectedSearch:
             inputs, line.start = line.start or self._turned_inputs(line.turns), None
             if inputs is None:
                 return False
-            goals = len(self._goals)
+            goals, trail = len(self._goals), Trail(self._values, inputs)
             try:
-                yield from self._run_on(Trail(self._values, inputs), line.turns)
+                yield from self._run_on(trail, line.turns)
             except PointerMoved:
-                line.start = inputs.successor(inputs)
+                line.start = inputs.successor(inputs)  # Objects are few, so this ends.
                 continue
-            patience, self._fruitless = patience - 1 - self._runner.length // _LONG_RUN, self._fruitless + 1
+            cost = 1 + self._runner.length // _MANY_BLOCKS
+            patience -= cost
+            self._fruitless += cost + len(trail.decisions) // _MANY_DECISIONS
             if len(self._goals) < goals:
                 patience, self._fruitless, line.nearest = _PATIENCE, 0, math.inf
             elif self._runner.nearest < line.nearest:
