@@ -1,7 +1,7 @@
 /* Reads that lie far from their function's entry. Built stripped, so that no table has a known size. */
 #include <string.h>
 
-static volatile unsigned char table[16], lines[256 * 64], tiny[16] = {1, 2, 3, 4, 5, 6, 7, 8};
+static volatile unsigned char table[16], lines[256 * 64], tiny[16] = {4, 2, 3, 4, 5, 6, 7, 1, 4, 3, 2, 1, 6, 5, 4, 3};
 static volatile unsigned long count = 16;
 volatile int seen;
 
@@ -86,7 +86,7 @@ void by_a_count_of_few_letters(const char *text, int wanted) {
     if (wanted) SEND(index);
 }
 
-void by_any_small_number_but_one(unsigned long choice) {
+void by_an_odd_small_number(unsigned long choice) {
     unsigned long index = tiny[choice & 15];
-    if (index != 3) SEND(index);
+    if (index & 1) SEND(index);
 }

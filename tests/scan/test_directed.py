@@ -62,7 +62,7 @@ def test_a_far_gadget_is_proved(image, gadgets, name):
         "checked_before_a_loop",
         "out_of_a_table_of_small_numbers",
         "by_a_count_of_few_letters",
-        "by_any_small_number_but_one",
+        "by_an_odd_small_number",
     ],
 )
 def test_a_read_that_stays_in_its_table_is_not(image, name):
