@@ -12,8 +12,10 @@ from specsym.checker.symbolic.host import SolverHost
 from specsym.checker.symbolic.semantics import SolverSemantics
 from specsym.machine.blocks import Site
 from specsym.machine.execution.access import Accesses
+from specsym.machine.execution.exposure import EscapedObjects
 from specsym.machine.execution.overruns import Overrun
 from specsym.machine.memory.contents import Reach, reach_of
+from specsym.machine.memory.overwriting import Span
 from specsym.machine.stages.interface import FunctionUnderTest, Stage
 from specsym.machine.state import PathEnd, State
 from specsym.machine.values.abstract import LOST, NOTHING, AbstractValue
@@ -198,6 +200,11 @@ class PinnedHost(SolverHost):
             return super().choose_among(name, options)
         self._next_choice()
         return 0
+
+    def _lay_over(self, name: str, spans: list[Span], exposure: EscapedObjects, *, partly: bool) -> None:
+        """Unknown code leaves the caller's objects alone. They hold inputs anyway, and terms cost time."""
+        kept = [span for span in spans if not (partly and span.reach.foreign)]
+        super()._lay_over(name, kept, exposure, partly=partly)
 
     def _record(self, name: str, bits: int, value: int) -> None:
         self._require(self.apply(compare("eq", bits), self.choice(bits, name), value), 1)

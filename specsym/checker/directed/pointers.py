@@ -96,11 +96,16 @@ class Pointers:
         base = types.pointer_in(state, instruction, total)
         if base is None or not (pointer := next(iter(self._bases(base)), None)):
             return
-        if inputs.objects < _OBJECTS and not self._is_address(inputs.value(pointer)):
-            inputs.change(pointer, self.objects.start + inputs.objects * self._size + self._size // 4)
-            inputs.objects += 1
-            if not self._trail.survives(pointer):
-                raise PointerMoved
+        if inputs.objects == _OBJECTS or self._is_address(before := inputs.value(pointer)):
+            return
+        inputs.change(pointer, self.objects.start + inputs.objects * self._size + self._size // 4)
+        survives = self._trail.survives(pointer)
+        if not survives and state.source is not None:
+            inputs.change(pointer, before)  # The mispredicted branch may be there to refuse this pointer.
+            return
+        inputs.objects += 1
+        if not survives:
+            raise PointerMoved
 
     def _is_address(self, number: int) -> bool:
         number %= 1 << self._arch.bits

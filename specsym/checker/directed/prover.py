@@ -1,8 +1,10 @@
 """The stage of a run on concrete inputs. It asks the solver only for the secrets of a witness."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import TypeGuard
 
+from specsym.checker.directed.inputs import Dependent
 from specsym.checker.directed.pinning import PinnedAccesses
 from specsym.checker.directed.trail import Decision
 from specsym.checker.symbolic.path_history import PathHistory, SharedList, history_of
@@ -13,7 +15,7 @@ from specsym.machine.stages.suspects import Suspect
 from specsym.machine.state import Misprediction, State
 from specsym.machine.values.abstract import AbstractValue
 from specsym.machine.values.arithmetic import Values
-from specsym.machine.values.terms import Term, Value
+from specsym.machine.values.terms import Term, Value, walk
 from specsym.model.stops import Stop
 
 
@@ -33,6 +35,8 @@ class DirectedProver(Prover):
         super().__init__(function, values, None)
         self.limit_queries(function.limits.directed_query_seconds)
         self.accesses = PinnedAccesses(function, values, self, self._judging)
+        self._decisive = 0
+        """How many inputs the run had needed when the latest window opened."""
         self.refused: list[tuple[Term, int]] = []
         """The conditions and outcomes that the inputs have ruled out, until the run takes them."""
         self.in_bounds: list[Term] = []
@@ -40,6 +44,7 @@ class DirectedProver(Prover):
 
     def history(self, blocks: SharedList[CompiledBlock] | None) -> PathHistory:
         """For a window that is about to open. The rest is filled in if it gets to its read."""
+        self._decisive = len(self.accesses.trail.inputs.needed)
         return PathHistory(self.accesses.trail.inputs, blocks=blocks)
 
     def entered(self, state: State, block: CompiledBlock | None) -> None:
@@ -86,7 +91,13 @@ class DirectedProver(Prover):
             trail.inputs.value(value)
         # Both runs get every input that this one has needed.
         agreements: SharedList[Value] | None = _listed(trail.inputs.needed)
-        kept = trail.unchanged([*views, *history.constraints], len(trail.decisions))
+        # With other values the run might never get here, and its replay might never end.
+        decisive = set(islice(trail.inputs.needed, self._decisive))
+        kept = [
+            trail.unchanged(term)
+            for term in walk([*views, *history.constraints])
+            if term in decisive or isinstance(term, Dependent)
+        ]
         state.record = history._replace(
             assignment=trail.inputs.snapshot(),
             constraints=(*history.constraints, *kept),

@@ -91,20 +91,20 @@ class Trail:
         related = (each for each in reversed(self.decisions[:position]) if each.condition.support & support)
         earlier = list(self.conditions(list(islice(related, _KEPT_IN_QUERY))))
         for conditions in ([wanted, *earlier], [wanted])[: 1 + bool(earlier)]:
-            query = Query((*conditions, *self.unchanged(conditions, position)))
+            settled = [term for term in walk(conditions) if self._is_settled(term, position)]
+            query = Query((*conditions, *map(self.unchanged, settled)))
             self.inputs.holds(query.holds)
             with suppress(Undecided):
                 if found := queries.satisfy(query, self.inputs.snapshot(), Facts(self._values.domain)):
                     return found
         return None
 
-    def unchanged(self, conditions: Sequence[Value], position: int) -> list[Value]:
-        """That the pointers and the dependent numbers in the conditions stay as they are."""
-        values, kept = self._values, list[Value]()
-        for term in walk(conditions):
-            if isinstance(term, Dependent) or self.pointers.get(term, position + 1) <= position:
-                kept.append(values.apply(compare("eq", term.abstract.bits), term, self.inputs.value(term)))
-        return kept
+    def unchanged(self, term: Term) -> Value:
+        return self._values.apply(compare("eq", term.abstract.bits), term, self.inputs.value(term))
+
+    def _is_settled(self, term: Term, position: int) -> bool:
+        """The solver may not choose a dependent number, or move a pointer that has been followed."""
+        return isinstance(term, Dependent) or self.pointers.get(term, position + 1) <= position
 
 
 def _is_dependent(term: Term) -> bool:
