@@ -5,7 +5,7 @@
 The places come from running the program, not from specsym: an assignment to an integer qualifies if the
 first value that it assigns changes with the input, and is the same in two runs on one input. The program
 with the gadgets is built at -O2 as a stripped PIE, and is never run. Needs Debian, gcc and binutils.
-Exits 1 if less than 99% are found.
+Exits 1 if less than 99% are found, less than 80% of the sample are proved, or one is cleared.
 """
 
 import argparse
@@ -31,6 +31,7 @@ from specsym.scan.options import ScanOptions
 from specsym.scan.run import check_gadgets, plan_scans
 
 GOAL = 0.99
+PROVED_GOAL = 0.8
 ASSIGNMENT = re.compile(r"\s*([A-Za-z_]\w*(?:(?:->|\.)\w+)*)\s*(?:[-+|^]|<<)?=[^=;{}]*;\s*(/\*.*\*/)?\s*")
 DECLARATION = re.compile(r"\s*(?:int|size_t|unsigned int|lua_Integer|Int32|UInt32)\s+(\w+)\s*=[^;{}]*;.*")
 
@@ -228,17 +229,19 @@ def by_gadget(program, candidates):
     return found
 
 
-def confirm(plan, scan, sample, jobs):
+def confirm(plan, scan, sample, labels, jobs):
     image = plan.jobs[0].image
     checks = check_gadgets(plan, {image: replace(scan, gadgets=tuple(sample))}, RunnerOptions(workers=jobs))
     outcomes = Counter()
-    for finding in map(Confirmation(image.get(), checks[image]).outcome, sample):
+    for gadget in sample:
+        finding = Confirmation(image.get(), checks[image]).outcome(gadget)
         if finding is None or finding.status is Status.OBSERVABLE:
             outcomes["proved" if finding else "WRONGLY CLEARED"] += 1
         else:
-            outcomes[f"unproved: {finding.gadget.undecided.rpartition(' ')[2]}"] += 1
+            outcomes["unproved"] += 1
+            print(f"unproved {labels[gadget.access]}: {finding.gadget.undecided}")
     print(f"--confirm on {len(sample)} of them, {plan.budget.timeout:g} s a check: {dict(outcomes)}")
-    return "WRONGLY CLEARED" not in outcomes
+    return "WRONGLY CLEARED" not in outcomes and outcomes["proved"] >= PROVED_GOAL * len(sample)
 
 
 def main():
@@ -273,11 +276,15 @@ def main():
         [scan] = run_jobs(plan.jobs, RunnerOptions())
         seconds = time.process_time() - started
         found = by_gadget(program, scan.gadgets)
+        labels = {}
         for number, ((path, index, name), shape) in enumerate(zip(places, shapes, strict=True), 1):
+            label = f"{number}: {shape}, on `{name}` at {path.name}:{index + 1}"
             if number not in found:
-                print(f"missed {number}: {shape}, on `{name}` at {path.name}:{index + 1}")
-            elif found[number].doubt:
-                print(f"doubtful {number}: {shape}, on `{name}`: {found[number].doubt}")
+                print(f"missed {label}")
+                continue
+            labels[found[number].access] = label
+            if found[number].doubt:
+                print(f"doubtful {label}: {found[number].doubt}")
         print(
             f"{options.program}: found {len(found)} of {options.count} gadgets at {len(set(places))} places, "
             f"among {len(scan.gadgets)} gadgets, in {seconds:.0f} s of CPU; "
@@ -285,8 +292,8 @@ def main():
             f"among {sum(not each.doubt for each in scan.gadgets)}"
         )
         sample = generator.sample(list(found.values()), min(options.confirm, len(found)))
-        sound = not sample or confirm(plan, scan, sample, options.jobs)
-    return 0 if sound and len(found) >= GOAL * options.count else 1
+        confirms = not sample or confirm(plan, scan, sample, labels, options.jobs)
+    return 0 if confirms and len(found) >= GOAL * options.count else 1
 
 
 if __name__ == "__main__":
