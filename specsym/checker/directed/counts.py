@@ -18,7 +18,7 @@ type _Point = tuple[int, int, int]
 """An instruction, how often its block has run, and a register."""
 
 
-class Counts:
+class VaryingCounts:
     def __init__(self, stepper: Stepper) -> None:
         self._stepper = stepper
         self._arch = arch = stepper.function.initial.image.arch

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
 from specsym.arch.ir import Flow, Instruction
-from specsym.checker.directed.counts import Counts
+from specsym.checker.directed.counts import VaryingCounts
 from specsym.checker.directed.distances import Distance, Position, position_of
 from specsym.checker.directed.inputs import DEPENDENT
 from specsym.checker.directed.pinning import PinnedHost
@@ -66,7 +66,7 @@ class _Rounds:
         return _is_sampled(len(self.conditions[outcome]))
 
 
-class Arrival(NamedTuple):
+class AtBranch(NamedTuple):
     """At a watched branch. The state has yet to go on to `right`."""
 
     state: State
@@ -79,7 +79,7 @@ class Arrival(NamedTuple):
     """The number of decisions before this one."""
 
 
-class Runner:
+class DirectedRunner:
     def __init__(self, prover: DirectedProver) -> None:
         self._prover = prover
         self._turns = Turns()
@@ -90,7 +90,7 @@ class Runner:
         self._code: dict[int, _Code | None] = {}
         self._decided = Counter[int]()
         self._rounds: dict[int, _Rounds] = {}
-        self._counts = Counts(self.stepper)
+        self._counts = VaryingCounts(self.stepper)
         self._latest: Term | None = None
         """The condition of the latest branch that had a term for one."""
         self.length = 0
@@ -98,7 +98,7 @@ class Runner:
         self.nearest = math.inf
         """How near the latest run came to a goal."""
 
-    def run(self, trail: Trail, turns: Turns, watched: Set[int], distance: Distance) -> Iterator[Arrival]:
+    def run(self, trail: Trail, turns: Turns, watched: Set[int], distance: Distance) -> Iterator[AtBranch]:
         """Until no goal lies ahead. The caller may take branches out of `watched` on the way."""
         function, accesses = self._function, self._prover.accesses
         accesses.start(trail)
@@ -143,7 +143,7 @@ class Runner:
 
     def _watch(
         self, state: State, code: _Code, trail: Trail, distance: Distance
-    ) -> Generator[Arrival, None, int]:
+    ) -> Generator[AtBranch, None, int]:
         """`_branch`, for one of a gadget's."""
         rounds = self._rounds.get(code.branch) or self._rounds.setdefault(code.branch, _Rounds())
         rounds.blocks, rounds.count = SharedList(code.block, rounds.blocks), rounds.count + 1
@@ -156,12 +156,12 @@ class Runner:
         tested = [condition] if isinstance(condition, Term) else code.program.compared()
         if before is not None and (counted := self._counts.run_block(before, code.block, rounds.count)):
             state, condition, tested = before, counted, [counted]
-        yield Arrival(
+        yield AtBranch(
             state, code.block.last, condition, tested, code.ends[outcome], code.ends[1 - outcome], decided
         )
         return outcome
 
-    def window(self, arrival: Arrival) -> State | None:
+    def window(self, arrival: AtBranch) -> State | None:
         """What runs if that branch is mispredicted."""
         state, last, condition, tested, right, wrong, _ = arrival
         predictions = [each for each in self._function.predictors.after(last) if each.target == wrong]

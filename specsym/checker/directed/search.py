@@ -12,7 +12,7 @@ from specsym.checker.directed.distances import Distance, Distances, Position
 from specsym.checker.directed.inputs import DEPENDENT, RunInputs, seeds
 from specsym.checker.directed.pointers import PointerMoved
 from specsym.checker.directed.prover import DirectedProver
-from specsym.checker.directed.run import Arrival, Runner
+from specsym.checker.directed.run import AtBranch, DirectedRunner
 from specsym.checker.directed.trail import Trail
 from specsym.checker.directed.turns import Turn, Turns, Way
 from specsym.checker.directed.windows import follow_window
@@ -63,7 +63,7 @@ class DirectedSearch:
         self._function = function
         self._values = values
         self.prover = DirectedProver(self._function, values)
-        self._runner = Runner(self.prover)
+        self._runner = DirectedRunner(self.prover)
         self._distances = Distances(program_of(image))
         self._goals = [
             _Goal(each, self._distances, each.edges[: limits.directed_branches])
@@ -146,7 +146,7 @@ class DirectedSearch:
                 return
 
     def _mispredict(
-        self, goal: _Goal, arrival: Arrival, trail: Trail, turns: Turns
+        self, goal: _Goal, arrival: AtBranch, trail: Trail, turns: Turns
     ) -> Iterator[UnreplayedLeak]:
         branch, prover = arrival.branch.address, self.prover
         self._windows[goal, branch] += 1
