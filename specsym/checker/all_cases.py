@@ -146,11 +146,12 @@ class AllCases:
     def _at_every_placement(self, request: Request, added: tuple[Argument, ...]) -> Pipeline | None:
         """None unless every case is clear when the low bits of pointers are unknown."""
         check = self._check(request, added)
-        check.function.observer.low_bits.are_unknown = True
+        low_bits = check.function.observer.low_bits
+        low_bits.are_unknown = low_bits.forks = True
         with suppress(OutOfTime), self._clock.share(request.limits.all_placements_share):
             total = Screening(check.function, suspects_reads=False)
             if next(self._doubtful(check, added, total, lists_suspects=False), None) is None:
-                return None if check.function.observer.low_bits.need_real_placements else check
+                return None if low_bits.need_real_placements else check
         return None
 
     def _check(self, request: Request, added: tuple[Argument, ...]) -> Pipeline:
