@@ -6,7 +6,6 @@ from pathlib import Path
 
 from specsym.api.checking import convert, execution
 from specsym.config.file import Check
-from specsym.config.options import Options
 from specsym.config.run import RunOptions
 from specsym.harden.request import HardenRequest
 from specsym.harden.results import Hardening, Scope
@@ -50,8 +49,8 @@ def harden_file(
     """
     run = convert(RunOptions, locals())
     run.validate()
-    for name in check_options.keys() - Options.__struct_fields__:
-        raise UsageError(f"unknown keyword {name!r}{near_matches(name, Options.__struct_fields__)}")
+    for name in check_options.keys() - Check.__struct_fields__:
+        raise UsageError(f"unknown keyword {name!r}{near_matches(name, Check.__struct_fields__)}")
     sources = (source,) if isinstance(source, str) else tuple(source)
     request = HardenRequest(
         target=Path(target),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from specsym import harden_file
 from tests.cli.running import LOOKUP, TABLES, report_of, specsym, verdicts
 from tests.cli.test_docs import BLOCK, DOCS, play
 from tests.harden.building import HERE, gcc, output
@@ -176,3 +177,9 @@ def test_from_a_build_folder(monkeypatch):
     Path("link.c").symlink_to("src/a.c")
     monkeypatch.chdir("build")
     assert patched("../link.c")["patch"]["directory"] == "../src"
+
+
+def test_python_takes_every_keyword_of_check():
+    shutil.copy(TESTCASES / "lookup.c", ".")
+    done = harden_file("lookup.c", "fix.patch", function="lookup", parameters={"index": "public"})
+    assert [each.fate for each in done.findings] == ["closed"]
