@@ -3,7 +3,8 @@
     python -m benchmarks.source_patch [--variant LIST] [PATTERN...]
 
 A pattern is a glob of labels such as `lookup.c gcc -O2`. Exits 1 if a speculative leak is left, or if a
-program behaves differently.
+program behaves differently. A function that only its caller can decide is listed as `unknown`, and then
+checked from a caller.
 """
 
 import argparse
@@ -20,14 +21,26 @@ from pathlib import Path
 
 import specsym
 from specsym.binary.compiling import INCLUDE_DIRECTORY
-from specsym.model.findings import Status, Verdict
+from specsym.model.findings import FunctionReport, Status, Verdict
 from specsym.model.settings import Variant
 from tests.support import TESTCASES
 
 DRIVER = Path(__file__).resolve().with_name("source_patch_driver.c")
+LIBRARY_CALLERS = DRIVER.with_name("source_patch_callers.c")
 INPUTS = (0, 1, 2, 3, 4, 7, 8, 11, 12, 13, 14, 15, 16, 17, 255, 1 << 32, -1)
-# These have functions whose check ends in no time that is worth the wait.
-SHORT_TIMEOUTS = {"scan/flows.c": 3, "scan/routes.c": 3}
+OPTIONS = {
+    # No check follows a recursion of any depth. The program's is at most `count`.
+    "scan/flows.c": {"parameters": {"depth": "0..16"}},
+    # Its main overwrites a return address with input, so no wait would decide it.
+    "scan/routes.c": {"timeout": 3},
+}
+# What these do is up to their callers, who pass a function or call setjmp. Each has a source with a caller.
+CALLERS = {
+    ("scan/library.c", "ask"): (LIBRARY_CALLERS, "call_ask"),
+    ("scan/library.c", "look_up"): (LIBRARY_CALLERS, "call_look_up"),
+    ("scan/library.c", "fed_argument_of_a_callback"): (LIBRARY_CALLERS, "call_with_a_callback"),
+    ("scan/routes.c", "jump"): ("scan/routes.c", "through_longjmp"),
+}
 # scan/requests.c is left out: it only calls patterns.c.
 PROGRAMS = (
     "lookup.c",
@@ -70,7 +83,7 @@ def behaviour(source: str, cc: str, flags: list[str]) -> list[bytes]:
 
 def examine(source: str, cc: str, flags: list[str], variant: str) -> Counter[str]:
     """In a copy of testcases/, which it changes."""
-    options = {"cc": cc, "cflags": flags, "variant": variant, "timeout": SHORT_TIMEOUTS.get(source)}
+    options = {"cc": cc, "cflags": flags, "variant": variant, **OPTIONS.get(source, {})}
     before = behaviour(source, cc, flags)
     done = specsym.harden_file(source, "fix.patch", **options)
     subprocess.run(["patch", "-s", "-p1", "-i", "fix.patch"], check=True)
@@ -81,7 +94,7 @@ def examine(source: str, cc: str, flags: list[str], variant: str) -> Counter[str
     if not leaking:
         return counts
     report = specsym.check(source, **options)
-    counts.update(["leaking builds", f"builds then {report.verdict}"])
+    left = set()
     for function in report.functions:
         variants = {each.variant for each in function.findings if each.status is Status.OBSERVABLE}
         outcome = "with seq leaks" if variants == {Variant.SEQ} else f"then {function.verdict}"
@@ -90,7 +103,21 @@ def examine(source: str, cc: str, flags: list[str], variant: str) -> Counter[str
         if function.verdict is not Verdict.SECURE:
             causes = sorted({reason.cause for reason in function.reasons})
             print(f"  {function.name}: {', '.join([function.verdict, *sorted(variants), *causes])}")
+            left.add(as_called(source, function, options))
+    counts.update(["leaking builds", f"builds then {report.verdict}"])
+    counts["builds secure as called"] += left <= {Verdict.SECURE}
+    counts["builds that leak as called"] += report.verdict is not Verdict.LEAK and Verdict.LEAK in left
     return counts
+
+
+def as_called(source: str, function: FunctionReport, options: dict) -> Verdict:
+    """The verdict of its caller, for one that cannot be decided by itself."""
+    if function.verdict is not Verdict.UNKNOWN or (source, function.name) not in CALLERS:
+        return function.verdict
+    target, caller = CALLERS[source, function.name]
+    verdict = specsym.check(target, caller, **options | {"cflags": [*options["cflags"], "-I."]}).verdict
+    print(f"    called from {caller}: {verdict}")
+    return verdict
 
 
 def main(patterns: list[str], variant: str) -> int:
@@ -107,9 +134,10 @@ def main(patterns: list[str], variant: str) -> int:
         totals.setdefault(f"{cc} {level}", Counter()).update(counts)
     if not totals:
         sys.exit(f"no build matches {', '.join(patterns)}")
-    print("".join(f"\n{build}: {_listed(counts)}" for build, counts in totals.items()))
+    print("".join(f"\n{build}: {_listed(+counts)}" for build, counts in totals.items()))
     everything = sum(totals.values(), Counter[str]())
-    return int(bool(everything["functions then leak"] or everything["builds that behave differently"]))
+    failures = ("functions then leak", "builds that leak as called", "builds that behave differently")
+    return int(any(everything[each] for each in failures))
 
 
 def _listed(counts: Counter[str]) -> str:
