@@ -3,7 +3,7 @@
 A hot loop needs a mask every few instructions, and a trampoline for each would cost two jumps.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Set
 from itertools import groupby
 from typing import Final
@@ -25,6 +25,9 @@ from specsym.model.errors import TargetError
 
 _ALIGNMENT: Final = 16
 _FENCE: Final = "fence"
+_ROUNDS: Final = 8
+_WAY_BACK: Final = 2
+"""How much likelier than another edge a branch backwards is taken to be."""
 
 type _Guard = Hashable | None
 """What an edge starts with: `_FENCE`, an arming, or nothing."""
@@ -131,26 +134,31 @@ class Copies:
         return CodeLabel(address) if address in self._copied and address not in self.move.detours else address
 
     def _choose_in_line(self) -> dict[int, _Guard]:
-        """For each target, the one guard that lies right before it: that of the deepest loop's way back."""
-        ways: defaultdict[int, list[tuple[bool, int, int, _Guard]]] = defaultdict(list)
-        for block in self.move.blocks:
-            branch = block.last
-            is_copied = block.exit is Exit.BRANCH and branch.address in self.move.moved
-            if (
-                is_copied
-                and branch.target is not None
-                and (guard := self._guard(branch, taken=True)) is not None
-            ):
-                ways[branch.target].append(
-                    (branch.target <= branch.address, block.loop_depth, branch.address, guard)
-                )
-        # What runs on into the target would have to jump over the guard, which only a loop repays.
-        fallen_into = {block.end for block in self.move.blocks if block.exit in (Exit.FALL, Exit.BRANCH)}
-        return {
-            target: max(found)[3]
-            for target, found in ways.items()
-            if isinstance(self._goal(target), CodeLabel) and (max(found)[0] or target not in fallen_into)
-        }
+        """For each target, the one guard that lies right before it, and so saves its branches a jump."""
+        taken: defaultdict[int, Counter[_Guard]] = defaultdict(Counter)
+        falling: dict[int, tuple[_Guard, int]] = {}
+        for block in (each for each in self.move.blocks if each.last.address in self.move.moved):
+            last, onward = block.last, self._guessed_runs(block, block.end)
+            if block.exit is Exit.FALL:
+                falling[block.end] = self._with_registers((last.address, block.end)), onward
+            elif block.exit is Exit.BRANCH and last.target is not None:
+                falling[block.end] = self._guard(last, taken=False), onward
+                if (guard := self._guard(last, taken=True)) is not None:
+                    taken[last.target][guard] += self._guessed_runs(block, last.target)
+        chosen = {}
+        for target, saved in taken.items():
+            # What runs on into the target has to jump over any guard but its own.
+            own, runs = falling.get(target, (None, 0))
+            saved.subtract({guard: runs for guard in saved if guard != own})
+            [(guard, gain)] = saved.most_common(1)
+            if gain > 0 and isinstance(self._goal(target), CodeLabel):
+                chosen[target] = guard
+        return chosen
+
+    def _guessed_runs(self, block: Block, successor: int) -> int:
+        """A profile cannot say, since the same plan must give the same bytes."""
+        depth = min(block.loop_depth, self._program.blocks.get(successor, block).loop_depth)
+        return int(_ROUNDS**depth) * (_WAY_BACK if successor <= block.address else 1)
 
     def _runs(self, block: Block) -> Iterator[list[Decoded]]:
         """Stretches that are entered only at the start. A jump, a branch and what stays stand alone."""
