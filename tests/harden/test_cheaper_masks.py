@@ -1,12 +1,13 @@
 """The masks that are left out or moved out of a loop, and what the scan demands in their place."""
 
 import ctypes
+import re
 
 import pytest
 
 from specsym.harden import read_mark
 from tests.cli.running import report_of, verdicts
-from tests.harden.building import HERE, flagged, gcc, mask
+from tests.harden.building import HERE, as_scanned, flagged, gcc, mask
 from tests.harden.test_masks import NOP_8, damaged, listing
 
 LINKED = ("-shared", "-fPIC", "-Wl,--no-as-needed", "-lc")
@@ -91,3 +92,48 @@ def test_a_cleared_index_into_the_frame_needs_no_second_mask(tmp_path):
     code = [" ".join(line.split()) for line in listing(masked, "-j", ".specsym.text").values()]
     assert code[code.index("movzx eax,BYTE PTR [rsp+rax*1-0x80]") + 1] == "movzx eax,BYTE PTR [rdx+rax*1]"
     assert "f" not in flagged(masked)
+
+
+def masked_function(folder, body):
+    """The original, the copy that the scan's masks give, and the copy's instructions."""
+    (folder / "a.s").write_text(
+        f".intel_syntax noprefix; .globl f; .type f, @function; f: {body}\n.size f, . - f\n"
+        '.section .note.GNU-stack, "", @progbits\n'
+    )
+    path = gcc(folder / "a.so", folder / "a.s", *LINKED)
+    masked, _ = mask(path, as_scanned)
+    lines = (line.split("#")[0].split() for line in listing(masked, "-j", ".specsym.text").values())
+    return path, masked, [re.sub(r"QWORD PTR \[rip.*", "constant", " ".join(line)) for line in lines]
+
+
+def test_a_store_poisons_a_copy_of_an_address_that_is_used_again(tmp_path):
+    path, masked, code = masked_function(
+        tmp_path,
+        "cmp rsi, 16; jae 1f; mov [rdi+rsi], dl; 1: lea rcx, [rsi+1]; movzx eax, byte ptr [rdi]; ret",
+    )
+    start = code.index("lea rax,[rdi+rsi*1]")
+    assert code[start + 1 : start + 4] == ["test rsp,rsp", "cmovs rax,constant", "mov BYTE PTR [rax],dl"]
+    assert flagged(path) == {"f"} and not flagged(masked)
+    assert flagged(damaged(path, masked, "f", "cmovs +rax", lambda code: NOP_8)) == {"f"}
+    buffer = ctypes.create_string_buffer(b"abc", 20)
+    assert [ctypes.CDLL(str(masked)).f(buffer, index, ord("x")) for index in (2, 16, 0)] == [*b"aax"]
+    assert buffer.raw == b"xbx" + bytes(17)
+
+
+def test_a_cleared_index_is_not_poisoned_too(tmp_path):
+    """No register is free at a return, so the comparison has its table poisoned."""
+    body = (
+        "cmp rsi, 16; jae 1f; movzx eax, byte ptr [rdi+rsi]; cmp byte ptr [rdx+rax], 0; jne 1f; nop; 1: ret"
+    )
+    path, masked, code = masked_function(tmp_path, body)
+    assert [line for line in code if line.startswith("cmovs")] == ["cmovs rax,constant", "cmovs rdx,constant"]
+    assert flagged(path) == {"f"} and not flagged(masked)
+
+
+def test_the_guard_that_most_branches_share_lies_before_their_target(tmp_path):
+    """Two of the three ways back test for inequality, so only the third needs a jump."""
+    tests = "".join(
+        f"cmp byte ptr [rdi+rsi+{n}], dl; {jump} 1b; " for n, jump in enumerate(("jne", "jne", "jb"))
+    )
+    _, _, code = masked_function(tmp_path, f"jmp 1f; 1: add rsi, 1; {tests}ret")
+    assert code[code.index("add rsi,0x1") - 1] == "cmove rsp,constant"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from specsym.arch.x86 import guards
+from specsym.arch.x86 import guards, splitting
 from specsym.binary.loading import load
 from specsym.harden import read_mark
 from specsym.harden.rewrite.files import write_output
@@ -164,6 +164,14 @@ def test_what_a_mask_upsets_does_not_leak(upset, name, before):
     assert verdicts(f"check {hardened} {options}") == [(name, "secure")]
 
 
+def assembled(folder, lines):
+    """The bytes of each, and what they mean to objdump."""
+    (folder / "a.s").write_text(".intel_syntax noprefix\n" + "\n".join(lines) + "\n")
+    text = output("objdump", "-d", "-w", gcc(folder / "a.o", "-c", folder / "a.s"))
+    found = re.findall(r"^ +\w+:\t([^\t]+)\t(?:rex\S* )?(.*)", text, re.M)
+    return [bytes.fromhex(code) for code, _ in found], [meaning.split() for _, meaning in found]
+
+
 def test_unfolding_agrees_with_the_assembler(tmp_path):
     widths = {
         "byte": ("cl", "r9b", "sil"),
@@ -203,19 +211,44 @@ def test_unfolding_agrees_with_the_assembler(tmp_path):
         "cmp ecx, edx",
     ]
 
-    def assembled(lines):
-        (tmp_path / "a.s").write_text(".intel_syntax noprefix\n" + "\n".join(lines) + "\n")
-        text = output("objdump", "-d", "-w", gcc(tmp_path / "a.o", "-c", tmp_path / "a.s"))
-        found = re.findall(r"^ +\w+:\t([^\t]+)\t(?:rex\S* )?(.*)", text, re.M)
-        return [bytes.fromhex(code) for code, _ in found], [meaning.split() for _, meaning in found]
-
-    originals, _ = assembled([row[1] for row in rows] + refused)
+    originals, _ = assembled(tmp_path, [row[1] for row in rows] + refused)
     parts = [
-        part for row, code in zip(rows, originals, strict=False) for part in guards.unfolded(code, row[0])
+        part for row, code in zip(rows, originals, strict=False) for part in splitting.unfolded(code, row[0])
     ]
-    ours = assembled([f".byte {','.join(map(str, part))}" for part in parts])[1]
-    assert ours == assembled([line for row in rows for line in row[2:]])[1]
-    assert [guards.unfolded(code, 6) for code in originals[len(rows) :]] == [None] * len(refused)
+    ours = assembled(tmp_path, [f".byte {','.join(map(str, part))}" for part in parts])[1]
+    assert ours == assembled(tmp_path, [line for row in rows for line in row[2:]])[1]
+    assert [splitting.unfolded(code, 6) for code in originals[len(rows) :]] == [None] * len(refused)
+
+
+def test_rebasing_agrees_with_the_assembler(tmp_path):
+    forms = [
+        *(f"mov @, {register}" for register in ("cl", "sil", "r9b", "cx", "ecx", "r9")),
+        *(
+            f"{name} {width} ptr @, 3"
+            for name in ("mov", "add", "shl")
+            for width in ("byte", "word", "qword")
+        ),
+        *("mov dword ptr @, 100000", "xor @, edi", "sbb r9d, @", "test @, cl", "inc dword ptr @"),
+        *("div qword ptr @", "movsxd rcx, @", "movzx edi, byte ptr @", "movdqu @, xmm9", "movq xmm1, @"),
+    ]
+    places = ("[rax]", "[rbp-8]", "[r13]", "[rsp+rdx]", "[r12+r10*4+0x1234]", "[rdx*8+64]")
+    scratches = {3: "rbx", 5: "rbp", 11: "r11", 12: "r12", 13: "r13"}
+    rows = list(product(forms, places, scratches))
+    originals, _ = assembled(tmp_path, [form.replace("@", place) for form, place, _ in rows])
+    parts = [
+        part for row, code in zip(rows, originals, strict=True) for part in splitting.rebased(code, row[2])
+    ]
+    ours = assembled(tmp_path, [f".byte {','.join(map(str, part))}" for part in parts])[1]
+    expected = [
+        line
+        for form, place, slot in rows
+        for line in (f"lea {scratches[slot]}, {place}", form.replace("@", f"[{scratches[slot]}]"))
+    ]
+    assert ours == assembled(tmp_path, expected)[1]
+
+    refused = ["mov [rax], ah", "mov [rip+8], ecx", "mov fs:[rax], ecx", "mov [eax], ecx", "mov ecx, edx"]
+    refused += ["lock add [rax], ecx", "push qword ptr [rax]", "call [rax]", "bt [rax], ecx", "stosb"]
+    assert {splitting.rebased(code, 11) for code in assembled(tmp_path, refused)[0]} == {None}
 
 
 @pytest.mark.parametrize("part", [slice(0), slice(0, None, 2), slice(1, None, 3)])

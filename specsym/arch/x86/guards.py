@@ -29,12 +29,7 @@ NEGATIVE: Final = 8
 MOVE_SIZE: Final = 8
 FLAGS: Final = frozenset(RegisterFile(64).thunk)
 
-_REX, _WIDE, _REX_REGISTER, _REX_INDEX, _REX_BASE = 0x40, 8, 4, 2, 1
-# add, or, and, sub, xor and cmp into a register; cmp and test of memory. An even opcode works on bytes.
-_WITH_REGISTER = {0x02, 0x0A, 0x22, 0x2A, 0x32, 0x3A, 0x38, 0x84}
-# cmp and test of memory: (opcode, the extension in the register field).
-_WITH_IMMEDIATE = {(0x80, 7), (0x81, 7), (0x83, 7), (0xF6, 0), (0xF7, 0)}
-_LOADS = {1: b"\x0f\xb6", 2: b"\x0f\xb7", 4: b"\x8b", 8: b"\x8b"}
+_REX, _WIDE, _REX_REGISTER = 0x40, 8, 4
 
 
 def conditional_move(condition: int, register: int, source: int, address: int) -> bytes:
@@ -68,29 +63,6 @@ def transfer(condition: int | None, address: int, target: int, *, short: bool) -
         return struct.pack("<Bb", 0xEB if condition is None else 0x70 | condition, distance)
     opcode = b"\xe9" if condition is None else bytes((0x0F, 0x80 | condition))
     return opcode + offset(target - address - len(opcode) - 4)
-
-
-def unfolded(code: bytes, scratch: int) -> tuple[bytes, bytes] | None:
-    """A comparison or sum with memory as two instructions: a load into `scratch`, and the same with that."""
-    narrow = code[:1] if code[0] == 0x66 else b""
-    code = code[len(narrow) :]
-    rex = code[0] if code[0] >> 4 == 4 else 0
-    code = code[bool(rex) :]
-    if len(code) < 2:
-        return None
-    opcode, mode, field, base = code[0], code[1] >> 6, code[1] >> 3 & 7, code[1] & 7
-    has_register = opcode & ~1 in _WITH_REGISTER
-    if not (has_register or (opcode, field) in _WITH_IMMEDIATE) or mode == 3 or (mode, base) == (0, 5):
-        return None
-    size = 1 if not opcode & 1 else 8 if rex & _WIDE else 2 if narrow else 4
-    if size == 1 and has_register and not rex and field >= 4:  # No prefix may stand beside ah to bh.
-        return None
-    immediate = 0 if has_register else 1 if opcode == 0x83 else min(size, 4)
-    end, high, low = len(code) - immediate, scratch >> 3, scratch & 7
-    prefix = _REX | _WIDE * (size == 8) | _REX_REGISTER * high | rex & (_REX_INDEX | _REX_BASE)
-    load = bytes((prefix,)) + _LOADS[size] + bytes((mode << 6 | low << 3 | base,)) + code[2:end]
-    prefix = _REX | rex & (_WIDE | _REX_REGISTER) | _REX_BASE * high
-    return load, narrow + bytes((prefix, opcode, 0xC0 | field << 3 | low)) + code[end:]
 
 
 def spoils_flags(instruction: Instruction) -> bool:

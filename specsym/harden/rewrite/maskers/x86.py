@@ -1,20 +1,20 @@
 """Chooses how to mask each site in a straight run of x86-64 code, and writes the run with its masks.
 
-Clearing what a read yields is cheapest, as the read need not wait for the branches before it. Poisoning the
-address comes next. A barrier before the site is the last resort.
+Clearing what a read yields is cheapest, as the read need not wait for the branches before it. Poisoning a
+copy of the address comes next, then the address's own registers. A barrier is the last resort.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 from typing import Final, NamedTuple
 
-from specsym.arch.dependence import addresses, only_loads, slots_deciding
+from specsym.arch.dependence import addresses, leaves_of, only_loads, slots_deciding
 from specsym.arch.flow_base import ControlKind, Decoded
-from specsym.arch.ir import Flow, Instruction
+from specsym.arch.ir import Flow, Get, Instruction, Store
 from specsym.arch.poison import Poisoned
-from specsym.arch.x86 import guards
+from specsym.arch.x86 import guards, splitting
 from specsym.arch.x86.guards import FLAGS
 from specsym.arch.x86.patching import PATCHER
 from specsym.arch.x86.registers import SP, RegisterFile
@@ -35,6 +35,8 @@ class _Plan:
     """The register that is cleared after an instruction."""
     unfolded: dict[int, int] = field(default_factory=dict)
     """The register that an instruction's memory operand is loaded into, and cleared in."""
+    rebased: dict[int, int] = field(default_factory=dict)
+    """The register that an instruction's address is computed in, and poisoned in."""
     fenced: set[int] = field(default_factory=set)
 
 
@@ -105,9 +107,13 @@ class X86Masker(Masker):
                 mask(register, guards.POISON_AT, address)
             if address in plan.fenced:
                 self.fence(layout, address)
-            if address in plan.unfolded and (parts := guards.unfolded(code, plan.unfolded[address])):
+            if address in plan.unfolded and (parts := splitting.unfolded(code, plan.unfolded[address])):
                 layout.add(parts[0], address)
                 mask(plan.unfolded[address], guards.ZERO_AT, address)
+                layout.add(parts[1], address)
+            elif address in plan.rebased and (parts := splitting.rebased(code, plan.rebased[address])):
+                layout.add(parts[0], address)
+                mask(plan.rebased[address], guards.POISON_AT, address)
                 layout.add(parts[1], address)
             else:
                 layout.add_relative(len(code), partial(PATCHER.move, instruction, code), address)
@@ -126,7 +132,7 @@ class X86Masker(Masker):
         for index, instruction in enumerate(run):
             lifted = self.lift(instruction.address)
             is_open = instruction.address in self._sites and not _is_spoilt(lifted, states[index])
-            if is_open and not self._clears(instruction, plan):
+            if is_open and not (self._clears(instruction, plan) or self._rebases(instruction, plan)):
                 start = max(index - _FARTHEST_MASK, 0)
                 near = [self.lift(each.address) for each in run[start : index + 1]]
                 if not (changed := self._spoil(near, states[start:], plan)):
@@ -148,11 +154,36 @@ class X86Masker(Masker):
             [plan.cleared[address]] = results
             return True
         # Each instruction that can be unfolded sets all the flags, so they are free until it runs.
-        can_unfold = guards.unfolded(self._read(instruction), 0)
-        free = self._liveness.dead_registers(address, sorted(_GENERAL - {SP}))
-        if can_unfold and (scratch := next(free, None)) is not None:
+        can_unfold = splitting.unfolded(self._read(instruction), 0)
+        if can_unfold and (scratch := self._scratch(instruction)) is not None:
             plan.unfolded[address] = scratch
         return address in plan.unfolded
+
+    def _rebases(self, instruction: Decoded, plan: _Plan) -> bool:
+        """Plans to poison a copy of the address, unless its own register will do as well.
+
+        Whatever uses a masked register waits for all earlier branches, as the next round's loads would.
+        """
+        address, lifted = instruction.address, self.lift(instruction.address)
+        used = (slots_deciding(*addresses(lifted)) or set()) - {SP}
+        is_spent = len(used) == 1 and used == set(self._dead_after(instruction, used))
+        if is_spent or not used or SP in _written(lifted) or not self._liveness.are_flags_dead(address):
+            return False
+        scratch = self._scratch(instruction)
+        if scratch is not None and splitting.rebased(self._read(instruction), scratch):
+            plan.rebased[address] = scratch
+        return address in plan.rebased
+
+    def _scratch(self, instruction: Decoded) -> int | None:
+        """A register that is free once the instruction's address is known."""
+        lifted = self.lift(instruction.address)
+        stored = (effect.value for effect in lifted.effects if isinstance(effect, Store))
+        values = leaves_of(*stored, *(value for _, value in lifted.writes))
+        busy = {SP, *_written(lifted), *(leaf.slot for leaf in values if isinstance(leaf, Get))}
+        return next(self._dead_after(instruction, _GENERAL - busy), None)
+
+    def _dead_after(self, instruction: Decoded, among: Set[int]) -> Iterator[int]:
+        return self._liveness.dead_registers(instruction.address + instruction.size, sorted(among))
 
     def _spoil(
         self, near: Sequence[Instruction], states: list[Poisoned], plan: _Plan
@@ -171,19 +202,12 @@ class X86Masker(Masker):
                 return None
             if not self._liveness.are_flags_dead(instruction.address):
                 continue
-            trial = [*states[:index], states[index].with_poison(needed)]
-            for each, following in pairwise(near[index:]):
-                trial.append(
-                    _after(each, trial[-1], plan).with_poison(plan.poisoned.get(following.address, ()))
-                )
-            # More poison must not make an earlier address valid again.
-            steps = zip(near[index:], states[index:], trial[index:], strict=True)
-            if all(
-                _is_spoilt(each, new) for each, old, new in steps if each is site or _is_spoilt(each, old)
-            ):
-                fresh = {slot for slot in needed - {SP} if states[index].known.get(slot) != guards.POISON}
-                plan.poisoned[instruction.address] = plan.poisoned.get(instruction.address, set()) | fresh
-                return trial
+            # What an earlier mask has cleared or poisoned steers nothing, and mostly needs no second one.
+            for masked in (needed - states[index].known.keys(), needed):
+                if trial := _spoilt_by(masked, near[index:], states[index:], plan):
+                    fresh = {slot for slot in masked - {SP} if states[index].known.get(slot) != guards.POISON}
+                    plan.poisoned[instruction.address] = plan.poisoned.get(instruction.address, set()) | fresh
+                    return [*states[:index], *trial]
         return None
 
 
@@ -201,10 +225,24 @@ def _written(instruction: Instruction) -> set[int]:
 def _after(instruction: Instruction, state: Poisoned, plan: _Plan) -> Poisoned:
     state = state.with_poison(())
     state.run(instruction)
-    state.known.pop(plan.unfolded.get(instruction.address, -1), None)
+    for scratches in (plan.unfolded, plan.rebased):
+        state.known.pop(scratches.get(instruction.address, -1), None)
     if instruction.address in plan.cleared:
         state.known[plan.cleared[instruction.address]] = 0
     return state
+
+
+def _spoilt_by(
+    masked: set[int], code: Sequence[Instruction], states: Sequence[Poisoned], plan: _Plan
+) -> list[Poisoned] | None:
+    """What is known before each instruction, if masks on those registers before the first spoil the last."""
+    trial = [states[0].with_poison(masked)]
+    for each, following in pairwise(code):
+        trial.append(_after(each, trial[-1], plan).with_poison(plan.poisoned.get(following.address, ())))
+    # More poison must not make an earlier address valid again.
+    steps = zip(code, states, trial, strict=True)
+    wanted = ((each, new) for each, old, new in steps if each is code[-1] or _is_spoilt(each, old))
+    return trial if all(_is_spoilt(each, new) for each, new in wanted) else None
 
 
 def _is_spoilt(instruction: Instruction, state: Poisoned) -> bool:
