@@ -7,7 +7,7 @@ from specsym.arch import MACHINES
 from specsym.model.findings import Channel, Finding, Pattern, Place, Role
 from specsym.model.settings import Variant
 from specsym.report.places import in_system_header, own_line_in, symbolic, where
-from specsym.report.statements import has_no_branch, is_loop_header
+from specsym.report.statements import has_no_branch, has_short_circuit, is_loop_header
 
 
 class Advice(NamedTuple):
@@ -81,6 +81,9 @@ _ADDED_BRANCH = Advice(
     "a branch that the compiler made goes the wrong way: the line has none",
     "put a barrier after the statement at {branch}, or fence the binary with specsym harden",
     "{barrier} after the statement",
+)
+_WITHIN_CONDITION = (
+    "{barrier} between that test and the access; if one condition holds both, split it at its && or ||"
 )
 
 _SELECT = "compute both sides and select with a mask: (a & mask) | (b & ~mask)"
@@ -195,6 +198,8 @@ def _for_branch(finding: Finding) -> Advice:
             return _LOOP_TEST
         if has_no_branch(finding.branch):
             return _ADDED_BRANCH
+        if has_short_circuit(finding.branch):
+            return _MISPREDICTED[pattern]._replace(in_c=_WITHIN_CONDITION)
     return _MISPREDICTED.get(pattern, _MISPREDICTED[Pattern.OTHER])
 
 

@@ -20,7 +20,11 @@ def without_comments(line: str) -> str:
 
 def is_loop_header(place: Place) -> bool:
     line = _c_line(place)
-    return bool(_LOOP.match(line)) and not _CHOICE.search(line) and not re.search(r"&&|\|\|", line)
+    return bool(_LOOP.match(line)) and not _CHOICE.search(line) and not has_short_circuit(place)
+
+
+def has_short_circuit(place: Place) -> bool:
+    return bool(re.search(r"&&|\|\|", _c_line(place)))
 
 
 def has_no_branch(place: Place) -> bool:

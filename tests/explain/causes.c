@@ -159,3 +159,22 @@ int wide(uint64_t high, uint64_t low, uint64_t limit)
     int above = key > limit;
     return above;
 }
+
+int no_parent(const volatile char *text, size_t length, const uint8_t *kinds, long parent)
+{
+    for (size_t i = 0; i < length; i++) {
+        if (i < 2 || text[i] != ',')
+            continue;
+        __asm__ volatile("" : "+r"(parent));
+        if (parent != -1) /* no_parent branch */
+            sink = lines[kinds[parent] * 64];
+    }
+    return 0;
+}
+
+int in_one_condition(size_t index)
+{
+    if (index < count && lines[table[index] * 64])
+        sink = 1;
+    return 0;
+}

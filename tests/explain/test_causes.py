@@ -16,6 +16,7 @@ from tests.support import ROOT, require_program
 SOURCE = Path(__file__).with_name("causes.c")
 ARGUMENTS = {
     "runs_on": "public[4],4",
+    "no_parent": "public[3],2,public[16],-1",
     "sums": "public[4],4",
     "debugging": "secret[8],0",
     "copies": "secret[4],4,0",
@@ -168,3 +169,15 @@ def test_a_barrier_where_the_advice_says_closes_the_leak(check, tmp_path, name, 
     fence = '__asm__ volatile("lfence" ::: "memory");'
     (tmp_path / "fenced.c").write_text(SOURCE.read_text().replace(before, f"{{ {fence} {before} }}"))
     assert check(name, BUILDS[1], tmp_path / "fenced.c").verdict == "secure"
+
+
+@pytest.mark.parametrize("build", BUILDS, ids=" ".join)
+def test_a_test_for_no_index_is_blamed_before_the_loop_around_it(check, build):
+    finding = first(check("no_parent", build))
+    assert "no_parent branch" in finding.branch.text
+    assert finding.story.secret.startswith("kinds-0x1")
+
+
+def test_a_barrier_within_a_condition_needs_it_split(check):
+    assert "split it at its &&" in specsym.render(check("in_one_condition"))
+    assert "split it" not in specsym.render(check("bounds"))

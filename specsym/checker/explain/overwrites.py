@@ -21,7 +21,7 @@ def find_overwrite(history: ExecutionHistory, image: Image, path: list[Datum]) -
     """The earliest that is astray. One that fills its own array, as it would on the right path, is not."""
     indexed = (each for each in sorted(_forwarded(history, path)) if _is_indexed(history, each))
     for overwrite in islice(indexed, _MOST_TRIED):
-        if victim(history, image, overwrite) or blame(history, image, overwrite.store.step).is_guard:
+        if victim(history, image, overwrite) or blame(history, image, overwrite.store.step).evidence:
             return overwrite
     return None
 

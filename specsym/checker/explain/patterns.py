@@ -1,6 +1,7 @@
 """Decides what kind of branch is to blame. Without positive evidence, the answer is `Pattern.OTHER`."""
 
 from collections.abc import Iterator
+from enum import IntEnum
 from typing import Final, NamedTuple
 
 from specsym.arch.ir import Apply, Dispatch, Expr, Flow
@@ -18,11 +19,21 @@ _NEAREST_DATA: Final = 24
 _STRUCTURE_BYTES: Final = 4096
 
 
+class Evidence(IntEnum):
+    """That a branch is what keeps the access in its place."""
+
+    NONE = 0
+    AROUND_IT = 1
+    """It ends a loop that holds the access."""
+    SAME_VALUE = 2
+    """It tests what the address is made of for one value, as in `if (index != -1)`."""
+    GUARD = 3
+
+
 class Blame(NamedTuple):
     step: int
     pattern: Pattern
-    is_guard: bool = False
-    """The branch is seen to be what keeps the access in its place."""
+    evidence: Evidence = Evidence.NONE
 
 
 def sequential_pattern(history: ExecutionHistory, image: Image) -> Pattern:
@@ -57,28 +68,31 @@ def blame(history: ExecutionHistory, image: Image, access: int | None) -> Blame:
     judged = [
         Blame(step, *_judge(history, image, step, access, address)) for step in sorted(branches.values())
     ]
-    return next((each for each in reversed(judged) if each.is_guard), judged[0])
+    best = max(reversed(judged), key=lambda each: each.evidence)
+    return best if best.evidence else judged[0]
 
 
 def _judge(
     history: ExecutionHistory, image: Image, step: int, access: int | None, address: ValueSlice
-) -> tuple[Pattern, bool]:
-    """The branch's kind, and whether it is seen to guard the access."""
+) -> tuple[Pattern, Evidence]:
     instruction = history.steps[step].instruction
     assert instruction is not None
     tested = slice_of(history, history.inputs(step, instruction.condition))
     is_related, orders = tested.meets(address), _compares_order(history, step, tested)
     if not (orders or is_related) and _is_tag(history, tested, address):
-        return Pattern.TYPE_TEST, True
+        return Pattern.TYPE_TEST, Evidence.GUARD
     loop, wrong = loop_around(history, image, step), history.predictions[step].target
     right = instruction.address + instruction.size if wrong == instruction.target else instruction.target
     if loop and (wrong in loop) != (right in loop) and not _checks_element(history, tested, address, loop):
         if right in loop:
-            return Pattern.LOOP_ENDS_EARLY, is_related
+            return Pattern.LOOP_ENDS_EARLY, Evidence.GUARD if is_related else Evidence.NONE
         left = _has_left(history, image, step, loop)
         is_within = access is not None and _in_frame(history, step, access) in loop
-        return Pattern.AFTER_EXTRA_ROUNDS if left else Pattern.LOOP_RUNS_ON, is_related or is_within
-    return (Pattern.BOUNDS_CHECK, True) if is_related and orders else (Pattern.OTHER, False)
+        evidence = Evidence.GUARD if is_related else Evidence.AROUND_IT if is_within else Evidence.NONE
+        return Pattern.AFTER_EXTRA_ROUNDS if left else Pattern.LOOP_RUNS_ON, evidence
+    if is_related and orders:
+        return Pattern.BOUNDS_CHECK, Evidence.GUARD
+    return Pattern.OTHER, Evidence.SAME_VALUE if is_related else Evidence.NONE
 
 
 def _is_tag(history: ExecutionHistory, tested: ValueSlice, address: ValueSlice) -> bool:

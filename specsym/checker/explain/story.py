@@ -115,8 +115,8 @@ def _local(function: FunctionUnderTest, step: Executed, byte: int) -> str:
 def _name(function: FunctionUnderTest, byte: int) -> str:
     image = function.initial.image
     for buffer in function.entry.buffers:
-        if 0 <= byte - buffer.start < image.arch.layout.heap_slot // 2:
-            return f"{buffer.name}+{byte - buffer.start:#x}"
+        if abs(byte - buffer.start) < image.arch.layout.heap_slot // 2:
+            return f"{buffer.name}{byte - buffer.start:+#x}"
     if image.arch.layout.stack_start <= byte < image.arch.layout.stack_end:
         return "a place on the stack"
     return image.describe(byte) or f"the memory at {byte:#x}"
