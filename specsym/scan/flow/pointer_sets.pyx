@@ -13,6 +13,7 @@ cdef extern from *:
 
 cdef enum:
     WILD = 0
+    EXACT_OFFSETS = 64
 
 cdef int NO_BOUND = UNBOUNDED
 
@@ -118,6 +119,9 @@ cdef class PointerSets:
             return 0
         elif old.span >= NO_BOUND and old.offset <= max(new.offset, -1):
             return 0
+        elif old.span >= NO_BOUND and new.offset > EXACT_OFFSETS:
+            # A pointer that counts down would take each offset in turn.
+            old.offset = min(new.offset, old.offset - old.offset // 4)
         else:
             old.offset, old.span = max(min(new.offset, old.offset), -1), NO_BOUND
         return _append(&self._pending, Entry(new.number, 0, node))

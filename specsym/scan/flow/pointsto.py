@@ -184,7 +184,9 @@ class PointsTo:
         start = base + _rounded(offset, 4) if offset >= 0 else base - _LONGEST_RECORD
         if symbol:
             start = symbol.address if offset < 0 else max(start, symbol.address)
-        return start, self.end_of(area, inner)
+        end = self.end_of(area, inner)
+        # An open end must not give each offset a cell of its own.
+        return start, start + UNBOUNDED if end == inner + UNBOUNDED else end
 
     def _run_on(self, area: Area, end: int, node: Node, writes: bool) -> None:
         """The next address that the code names may be a field of the same object: a doubtful alias."""
