@@ -153,6 +153,14 @@ f:  mov al, [rdi]; cmp qword ptr [zero], 0; je 9f
 """
 
 
+def past_the_buffer(folder, store):
+    (folder / "f.s").write_text(DATA + PAST_THE_BUFFER.format(store=store))
+    clang("-c", folder / "f.s", "-o", folder / "f.o")
+    [image] = load([str(folder / "f.o")])
+    arguments = (Buffer(1, secret=True), Scalar(secret=False))
+    return Pipeline(image, Request(function=image.functions("f")[0], arguments=arguments))
+
+
 @pytest.mark.parametrize(
     ("store", "is_suspect"),
     [
@@ -164,9 +172,14 @@ f:  mov al, [rdi]; cmp qword ptr [zero], 0; je 9f
     ],
 )
 def test_a_read_past_a_buffer_gives_what_the_same_path_surely_stored_there(tmp_path, store, is_suspect):
-    (tmp_path / "f.s").write_text(DATA + PAST_THE_BUFFER.format(store=store))
-    clang("-c", tmp_path / "f.s", "-o", tmp_path / "f.o")
-    [image] = load([str(tmp_path / "f.o")])
-    arguments = (Buffer(1, secret=True), Scalar(secret=False))
-    check = Pipeline(image, Request(function=image.functions("f")[0], arguments=arguments))
-    assert check.screen() == is_suspect
+    assert past_the_buffer(tmp_path, store).screen() == is_suspect
+
+
+def test_a_cell_past_a_buffer_that_a_join_may_have_left_is_not_trusted(tmp_path):
+    function, windows = past_the_buffer(tmp_path, "nop").function, []
+    stepper = screen_stepper(function, Screening(function, suspects_reads=False))
+    start = function.entry.state(stepper.values, function.initial)
+    Fixpoint(stepper, 3, windows.append, sys.maxsize).run(start)
+    [window] = windows
+    window.memory.write_fixed(stepper.values, function.entry.buffers[0].start + 8, 8, 0)
+    assert SinglePaths(function, suspects_reads=False).suspects(window, frozenset(), lists=True)
