@@ -19,7 +19,7 @@ _NEAREST_DATA: Final = 24
 _STRUCTURE_BYTES: Final = 4096
 
 
-class Evidence(IntEnum):
+class GuardSign(IntEnum):
     """That a branch is what keeps the access in its place."""
 
     NONE = 0
@@ -33,7 +33,7 @@ class Evidence(IntEnum):
 class Blame(NamedTuple):
     step: int
     pattern: Pattern
-    evidence: Evidence = Evidence.NONE
+    evidence: GuardSign = GuardSign.NONE
 
 
 def sequential_pattern(history: ExecutionHistory, image: Image) -> Pattern:
@@ -74,25 +74,25 @@ def blame(history: ExecutionHistory, image: Image, access: int | None) -> Blame:
 
 def _judge(
     history: ExecutionHistory, image: Image, step: int, access: int | None, address: ValueSlice
-) -> tuple[Pattern, Evidence]:
+) -> tuple[Pattern, GuardSign]:
     instruction = history.steps[step].instruction
     assert instruction is not None
     tested = slice_of(history, history.inputs(step, instruction.condition))
     is_related, orders = tested.meets(address), _compares_order(history, step, tested)
     if not (orders or is_related) and _is_tag(history, tested, address):
-        return Pattern.TYPE_TEST, Evidence.GUARD
+        return Pattern.TYPE_TEST, GuardSign.GUARD
     loop, wrong = loop_around(history, image, step), history.predictions[step].target
     right = instruction.address + instruction.size if wrong == instruction.target else instruction.target
     if loop and (wrong in loop) != (right in loop) and not _checks_element(history, tested, address, loop):
         if right in loop:
-            return Pattern.LOOP_ENDS_EARLY, Evidence.GUARD if is_related else Evidence.NONE
+            return Pattern.LOOP_ENDS_EARLY, GuardSign.GUARD if is_related else GuardSign.NONE
         left = _has_left(history, image, step, loop)
         is_within = access is not None and _in_frame(history, step, access) in loop
-        evidence = Evidence.GUARD if is_related else Evidence.AROUND_IT if is_within else Evidence.NONE
+        evidence = GuardSign.GUARD if is_related else GuardSign.AROUND_IT if is_within else GuardSign.NONE
         return Pattern.AFTER_EXTRA_ROUNDS if left else Pattern.LOOP_RUNS_ON, evidence
     if is_related and orders:
-        return Pattern.BOUNDS_CHECK, Evidence.GUARD
-    return Pattern.OTHER, Evidence.SAME_VALUE if is_related else Evidence.NONE
+        return Pattern.BOUNDS_CHECK, GuardSign.GUARD
+    return Pattern.OTHER, GuardSign.SAME_VALUE if is_related else GuardSign.NONE
 
 
 def _is_tag(history: ExecutionHistory, tested: ValueSlice, address: ValueSlice) -> bool:
