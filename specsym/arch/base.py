@@ -172,6 +172,8 @@ class Arch:
     kernel_patching: KernelPatching | None = None
     shares_anchors: bool = False
     """Whether code reaches several objects by constant displacements from one base address."""
+    names_whole_addresses: bool = False
+    """Whether one instruction has the whole address of each object or function that code uses."""
     extended: "Arch | None" = None
     """The same with more registers, and the instructions that need them: AVX-512 and x87. Every branch
     copies the registers, so it is used only for a function that reaches such an instruction."""

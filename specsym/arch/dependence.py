@@ -18,6 +18,22 @@ def leaves_of(*expressions: Expr | None) -> Iterator[Get | Load | Environment]:
             yield expression
 
 
+def constants_of(instruction: Instruction) -> Iterator[int]:
+    """In an order that depends only on the instruction's form."""
+    pending = [instruction.target, instruction.condition, *(value for _, value in instruction.writes)]
+    pending += [
+        *addresses(instruction),
+        *(each.value for each in instruction.effects if isinstance(each, Store)),
+    ]
+    seen: set[Expr] = set()
+    while pending:
+        if isinstance(node := pending.pop(), int):
+            yield node
+        elif isinstance(node, Apply | Dispatch) and node not in seen:
+            seen.add(node)
+            pending += node.operands
+
+
 def slots_deciding(*expressions: Expr) -> set[int] | None:
     """None if memory or the environment has a say too."""
     leaves = list(leaves_of(*expressions))

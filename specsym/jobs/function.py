@@ -1,8 +1,12 @@
 """The job of checking one function."""
 
+import hashlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from importlib.metadata import version
 
+from specsym.binary.pointers.fingerprint import Fingerprints
 from specsym.checker.pipeline import Request, check_function
 from specsym.checker.ranges import check_cases
 from specsym.jobs.images import ImageHandle
@@ -48,6 +52,23 @@ class FunctionJob:
         return repr((self.request, self.cases)), self.image.get().place(self.request.function.address)
 
     def run(self, progress: Callable[[int], None]) -> FunctionReport:
+        report = self._check(progress)
+        is_for_baseline = self.request.budget.exhaustive and report.verdict is not Verdict.SECURE
+        if is_for_baseline and not self.summaries and Cause.INTERRUPTED not in self.causes(report):
+            with suppress(KeyboardInterrupt):
+                return replace(report, fingerprint=self._fingerprint())
+            return replace(report, reasons=(*report.reasons, Reason(Cause.INTERRUPTED, "interrupted")))
+        return report
+
+    def _fingerprint(self) -> str:
+        image, request = self.image.get(), self.request
+        names = {call.function for each in self.requests() for call in each.setup}
+        set_up = [function.address for name in sorted(names) for function in image.functions(name)]
+        code = image.derived(Fingerprints).of([request.function.address, *set_up])
+        settings = replace(request, function=replace(request.function, address=0, size=0))
+        return hashlib.sha256(repr((version("specsym"), code, settings, self.cases)).encode()).hexdigest()
+
+    def _check(self, progress: Callable[[int], None]) -> FunctionReport:
         if self.request.budget.engine is Engine.ANGR:
             from specsym.angr_engine.checking import check_with_angr  # angr takes seconds to import.
 

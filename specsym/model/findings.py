@@ -327,6 +327,8 @@ class FunctionReport:
     """No secret was declared or marked, so the verdict is about mispredicted reads out of bounds alone."""
     build: str = ""
     """That of its target."""
+    fingerprint: str = ""
+    """Of the settings, and the code and data within reach. Only an exhaustive check that is not `secure`."""
 
     def is_left_over(self, finding: Finding) -> bool:
         """Whether it is a suspect that the check did not get to decide. Another run may leave others."""

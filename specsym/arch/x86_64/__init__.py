@@ -59,6 +59,7 @@ def _arch(file: RegisterFile, extended: Arch | None = None) -> Arch:
         masking=MASKING,
         kernel_patching=PATCHING,
         indirect_thunk="__x86_indirect_thunk_",
+        names_whole_addresses=True,
         extended=extended,
     )
 

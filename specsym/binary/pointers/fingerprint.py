@@ -1,0 +1,141 @@
+"""A digest of the code and data that some functions can reach, whatever their addresses.
+
+Edits elsewhere in the file mostly leave it alone. Where the parts cannot be told apart, any edit changes it.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from typing import Final, NamedTuple
+
+from specsym.arch.dependence import constants_of
+from specsym.binary.constructors import constructors
+from specsym.binary.image import Image
+from specsym.binary.pointers.writable_globals import WritableGlobals
+
+_MOST_CODE: Final = 1 << 19
+_MOST_VARIABLES: Final = 100
+"""Bytes and objects. Past them, reading the parts would take many seconds."""
+_LARGEST_VARIABLE: Final = 1024
+"""Bytes. Of a larger one, the values are not worked out."""
+_NUMBER: Final = re.compile(r"[+-]? ?\b(0x[0-9a-f]+|\d+)\b")
+
+
+class _Part(NamedTuple):
+    """A function or a data object."""
+
+    digest: bytes
+    """Of all but the addresses in it."""
+    addresses: tuple[int, ...]
+
+
+class Fingerprints:
+    def __init__(self, image: Image) -> None:
+        self._image, self._globals = image, WritableGlobals.of(image)
+        self._code, self._data = self._globals.survey.code, self._globals.survey.data
+        self._part = cache(self._read)
+
+    def of(self, functions: Iterable[int]) -> str:
+        return (self._image.arch.names_whole_addresses and self._of_reach(functions)) or self._of_everything
+
+    def _of_reach(self, functions: Iterable[int]) -> str | None:
+        """Each part goes by the order in which it is met."""
+        digest, numbers = hashlib.sha256(), dict[range, int]()
+        pending, code, variables = list(functions), 0, 0
+        if self._image.main and self._image.main.address in pending:
+            pending += constructors(self._image)
+        for address in pending:
+            if imported := self._image.import_at(address):
+                digest.update(repr(imported.name).encode())
+                continue
+            span = self._around(address)
+            if span not in numbers:
+                numbers[span] = len(numbers)
+                code += len(span) * self._code.holds(address)
+                variables += self._data.is_variable(address)
+                if code > _MOST_CODE or variables > _MOST_VARIABLES:
+                    return None
+                digest.update(self._part(span).digest)
+                pending += self._part(span).addresses
+            digest.update(repr((numbers[span], address - span.start)).encode())
+        return digest.hexdigest()
+
+    @cached_property
+    def _of_everything(self) -> str:
+        """Less the notes, whose build id changes with the debug information."""
+        image = self._image
+        spans = [range(each.start, each.end) for each in image.sections if not each.name.startswith(".note")]
+        if not all(module.sections for module in image.modules):
+            spans = [range(each.start, each.end) for each in image.segments]
+        return _digest((span, image.stored(span)) for span in spans).hex()
+
+    def _around(self, address: int) -> range:
+        if not self._code.holds(address):
+            return self._data.extent(address).span
+        section = self._image.section_at(address)
+        # The stubs of all imports count as one function.
+        return self._stub(address) if section and "plt" in section.name else self._code.function_at(address)
+
+    def _stub(self, start: int) -> range:
+        end = start
+        while (instruction := self._code.instruction(end)) and instruction.size:
+            end += instruction.size
+            if instruction.target is not None:
+                break
+        return range(start, end)
+
+    def _read(self, span: range) -> _Part:
+        addresses: list[int] = []
+        read = self._instructions if self._code.holds(span.start) else self._contents
+        return _Part(_digest(read(span, addresses)), tuple(addresses))
+
+    def _instructions(self, span: range, addresses: list[int]) -> Iterator[object]:
+        at = span.start
+        while at < span.stop and (instruction := self._code.instruction(at)) and instruction.size:
+            numbers, following = list(constants_of(instruction)), at + instruction.size
+            if any(self._is_address(each) and each != following for each in numbers):
+                yield _NUMBER.sub("", instruction.text)
+                yield [self._number(each, addresses, span) for each in numbers]
+            else:
+                yield self._image.read(at, instruction.size)
+            at = following
+        yield self._image.stored(range(at, span.stop))
+
+    def _contents(self, span: range, addresses: list[int]) -> Iterator[object]:
+        stored, word = bytearray(self._image.stored(span)), self._image.arch.word
+        for at, value in self._data.pointers_in(span):
+            stored[at - span.start : at - span.start + word] = bytes(word)
+            yield at - span.start, self._number(value, addresses, span)
+        # An object with no symbol takes in the padding after it.
+        yield self._data.extent(span.start).sized and len(span), stored.rstrip(b"\0")
+        if not self._data.is_variable(span.start):
+            return
+        is_small = len(span) <= _LARGEST_VARIABLE
+        variables = list(self._globals.within(span.start, span.stop)) if is_small else []
+        for start, size, (values, is_complete) in variables:
+            yield start - span.start, size, is_complete
+            yield [self._number(each, addresses, span) for each in sorted(values)]
+        # It may hold anything that its users compute, such as a secret.
+        if not (is_small and all(each.possible.complete for each in variables)):
+            addresses += sorted(
+                set[int]().union(*map(self._code.forming, (span.start, *self._data.holders(span))))
+            )
+
+    def _number(self, value: int, addresses: list[int], own: range) -> object:
+        if own.start <= value < own.stop + self._code.holds(own.start):
+            return "own", value - own.start
+        if self._is_address(value):
+            addresses.append(value)
+            return "address"
+        return value
+
+    def _is_address(self, value: int) -> bool:
+        return bool(self._image.segment_at(value) or self._image.import_at(value))
+
+
+def _digest(items: Iterable[object]) -> bytes:
+    digest = hashlib.sha256()
+    for item in items:
+        digest.update(repr(item).encode())
+    return digest.digest()

@@ -1,0 +1,68 @@
+"""A function's fingerprint changes with what its check can reach, and with nothing else."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from specsym.binary.loading import load
+from specsym.binary.pointers.fingerprint import Fingerprints
+from tests.cli.running import ADD, LOOKUP, TABLES, build, specsym
+
+SOURCE = """\
+#include <stddef.h>
+#include <string.h>
+/* room */
+size_t count = 16;
+unsigned char table[16], lines[256 * 64];
+static const unsigned char masks[4] = {1, 3, 7, 255};
+static int plain(size_t index) { return index + 11; }
+static int fast(size_t index) { return index * 13; }
+static int (*volatile chosen)(size_t) = plain;
+void choose(void) { chosen = fast; }
+__attribute__((noinline)) int helper(size_t index) { return masks[index & 3] + 17; }
+int lookup(size_t index, char *out, const char *in)
+{
+    if (index < count && count != 19)
+        return lines[table[index] * 64];
+    memcpy(out, in, index & 31);
+    return helper(index) + chosen(index);
+}
+int unrelated(size_t index) { return index + 23; }
+"""
+MORE = """\
+#include <stdio.h>
+static const int squares[40] = {0, 1, 4, 9};
+long total[9] = {5};
+int square(int n) { total[n & 7] += puts("square"); return squares[n]; }
+"""
+
+
+def fingerprint(source, *flags):
+    build(source, *flags)
+    image = load(["libdemo.so"])[0]
+    return Fingerprints(image).of([image.functions("lookup")[0].address])
+
+
+@pytest.mark.parametrize("flags", [(), ("-fcf-protection", "-fno-plt")], ids=str)
+def test_edits_out_of_reach_leave_it_alone(flags):
+    edited = SOURCE.replace("/* room */", MORE).replace("23", "29")
+    assert fingerprint(SOURCE, *flags) == fingerprint(edited, *flags)
+
+
+@pytest.mark.parametrize("flags", [(), ("-s",)], ids=str)
+def test_every_edit_within_reach_changes_it(flags):
+    edits = [("", ""), ("19", "21"), ("17", "18"), ("255}", "127}"), ("11", "12"), ("13", "15")]
+    edits += [("= 16", "= 15"), ("memcpy", "memmove")]
+    assert len({fingerprint(SOURCE.replace(*edit), *flags) for edit in edits}) == len(edits)
+
+
+def test_a_baseline_seals_each_function_that_is_not_secure_with_its_settings():
+    def seals(options):
+        specsym(f"check demo.c --write-baseline baseline.json {options}", 0)
+        return json.loads(Path("baseline.json").read_text())["seals"]
+
+    Path("demo.c").write_text(TABLES + LOOKUP + ADD)
+    [first] = seals("")
+    assert first["function"] == "lookup"
+    assert seals("") == [first] != seals("--timeout 77")
