@@ -188,6 +188,18 @@ def _starts_with_secret(function: FunctionUnderTest) -> bool:
     )
 
 
+def distinct_findings(found: list[Finding]) -> tuple[Finding, ...]:
+    """Of several checks: the first of each. A site that leaks without speculation is reported as that."""
+    sequential = {f.transmit for f in found if f.variant is Variant.SEQ and f.status is Status.OBSERVABLE}
+    kept: dict[object, Finding] = {}
+    for finding in sorted(found, key=lambda finding: _WORST_FIRST.index(finding.status)):
+        if finding.variant is Variant.SEQ:
+            kept.setdefault(finding.transmit, finding)
+        elif finding.transmit not in sequential:
+            kept.setdefault((finding.read, finding.transmit), finding)
+    return tuple(kept.values())
+
+
 def _distinct(leaks: list[Leak]) -> list[Leak]:
     """The worst first. A site that leaks without speculation is reported once, as that."""
     sequential = {

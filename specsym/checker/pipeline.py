@@ -51,9 +51,10 @@ def check_function(
     request: Request,
     summaries: Mapping[str, Summary] | None = None,
     progress: Callable[[int], None] | None = None,
+    spent: float = 0,
 ) -> FunctionReport:
-    """Whatever was found before a time-out or an interruption is kept."""
-    return finished_check(image, request, summaries, Clock(request.budget.timeout, progress)).report()
+    """What was found before a time-out or an interruption is kept. `spent` seconds have gone already."""
+    return finished_check(image, request, summaries, Clock(request.budget.timeout - spent, progress)).report()
 
 
 def finished_check(

@@ -14,6 +14,7 @@ from typing import Final
 from specsym.binary.image import Image
 from specsym.checker.all_cases import AllCases, can_share
 from specsym.checker.declassified import ambiguous_lines
+from specsym.checker.outcome import distinct_findings
 from specsym.checker.pipeline import Pipeline, Request, bounded_by, finished_check
 from specsym.checker.screen.fixpoint import OutOfEffort
 from specsym.checker.symbolic.leak_budget import CutShort
@@ -27,7 +28,6 @@ from specsym.model.settings import Budget, Variant
 from specsym.model.stops import Cause
 from specsym.summaries.call import Summary
 
-_WORST_FIRST: Final = (Status.OBSERVABLE, Status.CANDIDATE, Status.HIDDEN)
 _ENDS_ALL: Final = (Cause.TIMEOUT, Cause.INTERRUPTED)
 _SEQUENTIAL_SHARE: Final = 1 / 3
 
@@ -40,18 +40,21 @@ def check_cases(
     cases: Sequence[Case],
     summaries: Mapping[str, Summary],
     progress: Callable[[int], None],
+    spent: float = 0,
 ) -> FunctionReport:
+    """`spent` seconds of the time-out have gone already."""
     started, model, runs = time.monotonic(), request.model, _Runs(image, summaries, progress)
+    seconds = request.budget.timeout - spent
     sequential: list[tuple[Case, FunctionReport]] = []
     if Variant.SEQ in model.variants and model.variants[1:] and not model.observe_at:
         # Speculation at one length may take all the time, and must not hide a plain leak at another.
         quick = replace(request, model=replace(model, variants=(Variant.SEQ,)))
-        deadline = started + _SEQUENTIAL_SHARE * request.budget.timeout
+        deadline = started + _SEQUENTIAL_SHARE * seconds
         for case, report in runs.each(quick, cases, deadline, tries_placements=request.budget.exhaustive):
             if proved := tuple(each for each in report.findings if each.status is Status.OBSERVABLE):
                 sequential.append((case, replace(report, findings=proved)))
     leaking = [case for case, _ in sequential]
-    checked = runs.each(request, cases, started + request.budget.timeout, first=leaking)
+    checked = runs.each(request, cases, started + seconds, first=leaking)
     if not checked:
         checked = [(cases[0], FunctionReport(image.target.name, request.function.name, Verdict.UNKNOWN, ()))]
     whole = [*runs.unchecked(len(cases)), *runs.ambiguous_declassifications()]
@@ -229,16 +232,9 @@ def _union[T](groups: Iterable[Iterable[T]]) -> tuple[T, ...]:
 
 
 def _findings(checked: _Checked) -> tuple[Finding, ...]:
-    """Each from the first case that shows it. A site that leaks without speculation is reported as that."""
-    found = [_naming(case, finding) for case, report in checked for finding in report.findings]
-    sequential = {f.transmit for f in found if f.variant is Variant.SEQ and f.status is Status.OBSERVABLE}
-    kept: dict[object, Finding] = {}
-    for finding in sorted(found, key=lambda finding: _WORST_FIRST.index(finding.status)):
-        if finding.variant is Variant.SEQ:
-            kept.setdefault(finding.transmit, finding)
-        elif finding.transmit not in sequential:
-            kept.setdefault((finding.read, finding.transmit), finding)
-    return tuple(kept.values())
+    return distinct_findings(
+        [_naming(case, finding) for case, report in checked for finding in report.findings]
+    )
 
 
 def _naming(case: Case, finding: Finding) -> Finding:

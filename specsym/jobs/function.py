@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 
 from specsym.binary.pointers.fingerprint import Fingerprints
+from specsym.checker.exhaustive import check_exhaustively
 from specsym.checker.pipeline import Request, check_function
 from specsym.checker.ranges import check_cases
 from specsym.jobs.images import ImageHandle
@@ -73,9 +74,15 @@ class FunctionJob:
             from specsym.angr_engine.checking import check_with_angr  # angr takes seconds to import.
 
             return check_with_angr(self.image.get(), self.request, self.summaries, progress)
-        if self.cases:
-            return check_cases(self.image.get(), self.request, self.cases, self.summaries, progress)
-        return check_function(self.image.get(), self.request, self.summaries, progress)
+
+        def check(request: Request, spent: float = 0) -> FunctionReport:
+            if self.cases:
+                return check_cases(self.image.get(), request, self.cases, self.summaries, progress, spent)
+            return check_function(self.image.get(), request, self.summaries, progress, spent)
+
+        return (
+            check_exhaustively(self.request, check) if self.request.budget.exhaustive else check(self.request)
+        )
 
     def failed(self, cause: Cause, message: str, hint: str = "") -> FunctionReport:
         reason = Reason(cause, message, hint=hint)

@@ -188,7 +188,7 @@ APART void through_memory(void)
     fed_stack_that_grows_down(pop());
     reader(0, &filled, sizeof filled);
     fed_pointer_to_read(filled);
-    read(0, &request, setting * 100);
+    read(0, &request, setting * 69);
     use_field(&request.index);
     entries[3] = input();
     use_entry();

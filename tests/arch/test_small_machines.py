@@ -94,7 +94,9 @@ def test_a_return_with_no_condition_is_observed_wherever_the_stack_pointer_is(tm
 
 def test_half_of_a_conditional_epilogue_never_runs(tmp_path):
     path = build(tmp_path, "predicated.S", "arm", "-c")
-    assert verdicts(path, "interleaved_epilogue", args="public,secret") == {"interleaved_epilogue": "secure"}
+    found = verdicts(path, "interleaved_*", args="public,secret")
+    assert found["interleaved_epilogue"] == "secure"
+    assert found["interleaved_and_unbalanced"].startswith("leak")
 
 
 @pytest.mark.parametrize(

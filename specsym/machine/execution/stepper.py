@@ -396,9 +396,9 @@ class Stepper:
         if state.retained and stack_pointer is not None:
             state.retained = _still_there(state.retained, range(self._stack_start, stack_pointer))
         address, outside = target if type(target) is int else constant(target), self._outside
-        is_diverted = leaves and state.source and address != outside and target is not NOTHING
-        if is_diverted and not self.epilogues.is_half_run(state, top):
-            # A mispredicted store has reached the return address, or the frame pointer that leads to it.
+        is_diverted = leaves and (state.source or address is None) and address != outside
+        if is_diverted and target is not NOTHING and not self.epilogues.is_half_run(state, site.address, top):
+            # A store may have reached the return address, or the frame pointer that leads to it.
             return self._jump(state, instruction, site, target, (outside,))
         if address == outside or (leaves and (address is None or state.source)):
             if state.source is None:

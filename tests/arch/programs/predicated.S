@@ -67,6 +67,21 @@ FUNCTION(interleaved_epilogue)
     add sp, #8
     pop {r4, pc}
 
+/* It also has a real way to return to the secret r1, which is off by another distance. */
+FUNCTION(interleaved_and_unbalanced)
+    push {r1, r2, r4, lr}
+    cmp r0, #4
+    it hs
+    addhs sp, #8
+    mov r0, #0
+    it hs
+    pophs {r4, pc}
+    cmp r0, r0
+    bne 1f
+    add sp, #8
+    pop {r4, pc}
+1:  pop {pc}
+
 /* Only a mispredicted path returns in the instruction set that the secret r1 picks. */
 FUNCTION(returns_in_either_mode)
     cmp r0, r0
