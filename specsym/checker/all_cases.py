@@ -30,7 +30,7 @@ class _NeedsExtension(Exception):
 
 
 class _ForksTooRough(Exception):
-    """A case is suspect, perhaps only because paths at different placements were joined."""
+    """A case was suspect and shows no leak, perhaps because paths at different placements were joined."""
 
 
 def can_share(request: Request, cases: Sequence[Case]) -> bool:
@@ -166,9 +166,9 @@ class AllCases:
         if self._lists_suspects:
             total = self.listed = self.listed or total
         for case in self._doubtful(check, added, total, lists_suspects=self._lists_suspects):
+            yield from self._give_up([case])
             if check.function.observer.low_bits.has_forked and not self.ignored:
                 raise _ForksTooRough
-            yield from self._give_up([case])
         self._require_instructions(total.suspects.keys())
         check.conclude()
         return check

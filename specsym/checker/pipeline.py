@@ -147,8 +147,9 @@ def _time_out(request: Request, search: "Search | None" = None) -> Stop:
 def _at_other_placements(first: "Pipeline", request: Request) -> None:
     placements, results, budget = first.placements, first.results, LeakBudget(first.function)
     could_fork = first.function.observer.low_bits.could_fork
+    request = replace(request, proven=first.skipped | first.dead_ends)
     for are_unknown in (*[False] * could_fork, *[True] * placements.are_many):
-        if results.leaks or results.stops:
+        if results.leaks or len(results.stops) > len(first.dead_ends):
             break
         everywhere = first.restarted(request)
         with first.interruptible():
@@ -165,7 +166,7 @@ def _at_other_placements(first: "Pipeline", request: Request) -> None:
         has_given_up = any(isinstance(stop, CutShort) for stop in results.stops)
         if first.was_cut_short or has_given_up or not budget.allows_restart(effort):
             return
-        other = first.restarted(replace(request, placement=placement, proven=first.skipped)).run()
+        other = first.restarted(replace(request, placement=placement)).run()
         placements.add(placement, other.function.observer)
         results.add_placement(other.results)
         first.absorb_reads(other)
@@ -198,6 +199,11 @@ class Pipeline:
         """Proved already, so that the search leaves them out."""
         self.undecided: Set[Suspect] = frozenset()
         """Those at which the search failed or stopped. The report gives a reason for each."""
+
+    @property
+    def dead_ends(self) -> frozenset[Suspect]:
+        """The places in windows that the search could not get past. Meeting one again would add nothing."""
+        return frozenset(each for each in self.undecided if each.transient and each.concern is Concern.STOP)
 
     def restarted(self, request: Request, image: Image | None = None) -> "Pipeline":
         """Another check, in the time that is left."""

@@ -188,10 +188,10 @@ class _Runs:
 
 
 def _answered(check: Pipeline, request: Request) -> set[Suspect]:
-    """Its leaks. Once the function is known to leak, also what is reported as undecided in its windows."""
+    """Its leaks and dead ends. Once the function is known to leak, all that is undecided in its windows."""
     leaks = set(map(_suspect, check.results.leaks))
-    if not (leaks or request.proven):
-        return leaks
+    if not leaks and all(each.concern is Concern.STOP for each in request.proven):
+        return set(check.dead_ends)
     return leaks | {each for each in check.undecided if each.transient}
 
 

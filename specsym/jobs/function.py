@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
+from typing import Final
 
 from specsym.binary.pointers.fingerprint import Fingerprints
 from specsym.checker.exhaustive import check_exhaustively
@@ -17,6 +18,8 @@ from specsym.model.findings import FunctionReport, Reason, Verdict
 from specsym.model.settings import Engine
 from specsym.model.stops import Cause
 from specsym.summaries import Summary
+
+_SAMPLE: Final = 12
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,10 @@ class FunctionJob:
 
     def requests(self) -> list[Request]:
         return [self.request.in_case(case) for case in self.cases] or [self.request]
+
+    def sampled(self) -> "FunctionJob":
+        """With about a dozen of a range's cases. The step is odd, so their remainders in a block vary."""
+        return replace(self, cases=self.cases[:: -(len(self.cases) // _SAMPLE | 1)][::-1])
 
     @property
     def label(self) -> str:

@@ -326,3 +326,31 @@ def test_a_rule_may_make_a_pointer_null(null):
         f'target = "libdemo.so"\nvariant = "seq"\n[parameters]\nkey = "secret[1]"\nother = "{null}"\n'
     )
     assert checked("check -f f")["f"]["verdict"] == "secure"
+
+
+RARE = """\
+#include <stddef.h>
+unsigned char lines[256 * 64], table[16];
+volatile unsigned char sink;
+volatile size_t count = 16;
+static void look_up(size_t index) { if (index < count) sink = lines[table[index] * 64]; }
+static void nothing(size_t index) {}
+static void steps_out(size_t index) { if (count == 99) __asm__ volatile("in %%dx, %%eax" ::: "eax"); }
+static void (*const at[41])(size_t) = {[0 ... 40] = nothing, [17] = look_up, [5 ... 9] = steps_out};
+void rare(size_t length, size_t index) { at[length](index); }
+"""
+
+
+def test_a_dead_end_at_some_lengths_is_reported_once_and_hides_no_leak_at_another():
+    build(RARE)
+    [function] = checked("check libdemo.so -f rare --args length=0..40").values()
+    assert lengths(function) == ["length = 17"]
+    assert [reason["cause"] for reason in function["reasons"]] == ["unsupported-instruction"]
+    specsym("check libdemo.so -f rare --args length=0..16", 3)
+
+
+def test_hardening_closes_a_length_that_its_sample_leaves_out():
+    """Of 41 lengths, the sample has every third, down from 40."""
+    build(RARE.replace(", [5 ... 9] = steps_out", ""))
+    specsym("harden libdemo.so -o hardened.so -f rare --args length=0..40 --jobs 0", 0)
+    specsym("check hardened.so -f rare --args length=0..40", 0)

@@ -1,4 +1,7 @@
-"""Spares the rounds in between a check of the functions that have nothing left to close."""
+"""Spares the rounds in between all checks that a further repair would only make void."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from specsym.harden.builds import Build
 from specsym.harden.verify.analysis import Analysis
@@ -6,24 +9,53 @@ from specsym.harden.verify.checked import CheckAnalyser, JobOutcome
 
 
 class OpenFirst:
-    """In a draft, it checks the other functions only once the open ones give nothing new to repair."""
+    """It checks what was open, at a sample of each range. Only if that gives nothing new to repair does it
+    check all functions in full, the costliest last."""
 
     def __init__(self, analyser: CheckAnalyser) -> None:
-        self._analyser = analyser
+        self._whole = analyser
+        self._sample = replace(analyser, jobs=[job.sampled() for job in analyser.jobs])
+        self._long = {at for at, job in enumerate(analyser.jobs) if job.sampled() != job}
         self._digest = ""
         self._outcomes: dict[int, JobOutcome] = {}
         """By job, for the bytes with that digest."""
+        self._unfinished = set(range(len(analyser.jobs)))
+        """The jobs with no outcome for those bytes, or with only a sample's."""
+        self._efforts: dict[int, int] = {}
+        """Of the latest sample of each long range."""
 
     def __call__(self, build: Build) -> Analysis:
-        analyser = self._analyser
-        if build is build.target or build.program.sha256 != self._digest:
-            was_open = [position for position, each in self._outcomes.items() if each.open_paths]
-            self._outcomes = analyser.outcomes(build, was_open)
-        else:  # The last analysis led to no repair.
-            was_open = []
-        if not (was_open and any(each.open_paths for each in self._outcomes.values())):
-            rest = [position for position in range(len(analyser.jobs)) if position not in self._outcomes]
-            self._outcomes |= analyser.outcomes(build, rest)
+        # Otherwise the last analysis led to no repair.
+        is_new = build is build.target or build.program.sha256 != self._digest
+        if is_new:
+            self._start(build)
+        for positions in self._cheap_and_costly():
+            if is_new and self._open():
+                break
+            self._outcomes |= self._whole.outcomes(build, positions)
+            self._unfinished -= set(positions)
         # What a report says of the target verifies nothing, so a draft of the same bytes is analysed afresh.
         self._digest = "" if build is build.target else build.program.sha256
-        return analyser.combined(build, self._outcomes)
+        analysis = self._whole.combined(build, self._outcomes)
+        return replace(analysis, verifies=analysis.verifies and not self._unfinished)
+
+    def _start(self, build: Build) -> None:
+        every = range(len(self._whole.jobs))
+        positions = every if build is build.target else self._open()
+        is_reported = build is build.target and self._whole.reported is not None
+        self._outcomes = (self._whole if is_reported else self._sample).outcomes(build, positions)
+        sampled = set() if is_reported else self._long.intersection(positions)
+        self._unfinished = sampled.union(at for at in every if at not in self._outcomes)
+        self._efforts |= {at: self._outcomes[at].report.stats.instructions for at in sampled}
+
+    def _open(self) -> list[int]:
+        return [position for position, each in self._outcomes.items() if each.open_paths]
+
+    def _cheap_and_costly(self) -> Iterator[list[int]]:
+        most = max(self._efforts.values(), default=0)
+        costly = {position for position, effort in self._efforts.items() if 2 * effort > most}
+        return filter(None, map(self._longest_first, (self._unfinished - costly, self._unfinished & costly)))
+
+    def _longest_first(self, positions: Iterable[int]) -> list[int]:
+        """So that no worker is left with a long job at the end."""
+        return sorted(positions, key=lambda position: (-self._efforts.get(position, 0), position))

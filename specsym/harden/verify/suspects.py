@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Final
 
 from specsym.checker.all_cases import screen_cases
 from specsym.checker.screen.screening import ScreenedSuspect
@@ -13,8 +12,6 @@ from specsym.jobs.images import ImageHandle
 from specsym.machine.stages.clock import Clock
 from specsym.model.settings import Variant
 from specsym.model.stops import Cause
-
-_SAMPLE: Final = 12
 
 
 @dataclass(frozen=True)
@@ -56,9 +53,7 @@ class SuspectsJob(ScreeningJob):
         return Suspects
 
     def sampled(self) -> "SuspectsJob":
-        """With about a dozen of a range's cases. The step is odd, so their remainders in a block vary."""
-        cases = self.check.cases
-        return replace(self, check=replace(self.check, cases=cases[:: -(len(cases) // _SAMPLE | 1)][::-1]))
+        return replace(self, check=self.check.sampled())
 
     def key(self) -> object | None:
         key = self.check.key()
