@@ -170,6 +170,8 @@ class StoryStep:
     role: Role
     place: Place
     note: str = ""
+    is_earlier: bool = False
+    """A misprediction that comes before the story's `branch`."""
 
 
 @dataclass(frozen=True)

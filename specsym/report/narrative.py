@@ -13,6 +13,7 @@ from specsym.report.grouping import FindingGroup
 from specsym.report.places import code, own_line, own_line_in, symbolic, where
 
 _MOST_FURTHER = 8
+_FIX_BOTH = "for a further finding of this line, which needs its own fix"
 
 type Row = tuple[str, str]
 """A label and its text."""
@@ -40,8 +41,13 @@ def steps(finding: Finding) -> list[FindingStep]:
     told = list(finding.story.steps) if finding.story else []
     if all(each.role is not Role.READS for each in told):
         told.insert(0, StoryStep(Role.READS, finding.read))
-    middle = [step(2 if each.role is Role.READS else None, each.role, each.place, each.note) for each in told]
-    return [first, *middle, step(3, "transmits", finding.transmit)]
+    earlier = [step(None, each.role, each.place) for each in told if each.is_earlier]
+    middle = [
+        step(2 if each.role is Role.READS else None, each.role, each.place, each.note)
+        for each in told
+        if not each.is_earlier
+    ]
+    return [*earlier, first, *middle, step(3, "transmits", finding.transmit)]
 
 
 def distance(finding: Finding) -> str:
@@ -75,7 +81,8 @@ def remedies(report: Report, group: FindingGroup) -> list[Row]:
         (advice := advice_for(finding, machine)).cause: advice for finding in reversed(group.findings)
     }
     first = advice_for(group.first, machine)
-    ordered = [first, *(advice for cause, advice in distinct.items() if cause != first.cause)]
+    others = (advice for cause, advice in distinct.items() if cause != first.cause)
+    ordered = [first, *(each._replace(cause=f"{_FIX_BOTH}: {each.cause}") for each in others)]
     rows = [row for advice in ordered for row in zip(("cause", "fix", "in C"), advice, strict=True)]
     if group.first.status is Status.CANDIDATE:
         rows = [row for row in rows if row[0] != "cause"]

@@ -144,3 +144,13 @@ def test_no_barrier_is_advised_before_a_read_that_the_compiler_moved_below_the_b
     moved = replace(found.read, line=found.source.line - 1)
     found = replace(found, read=moved, path=(found.source, moved, found.transmit))
     assert "put a barrier before src/lookup.c:14" in render(report(function(found)))
+
+
+def test_mispredictions_are_listed_in_the_order_in_which_they_run():
+    before, after = (replace(gadget().source, line=line) for line in (5, 20))
+    steps = (StoryStep(Role.MISPREDICTED, before, is_earlier=True), StoryStep(Role.MISPREDICTED, after))
+    text = render(report(function(gadget(story=Story(steps=steps)))))
+    shown = [
+        line.split("src/lookup.c:")[1].split()[0] for line in text.splitlines() if "mispredicted  " in line
+    ]
+    assert shown == ["5", "12", "20"]

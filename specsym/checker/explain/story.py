@@ -145,7 +145,7 @@ def _other_mispredictions(history: ExecutionHistory, image: Image, blamed: int) 
     places = {(place := _place(history, image, step)).line_key: (step, place) for step in steps.values()}
     places.pop(_place(history, image, blamed).line_key, None)
     first = sorted(places.values(), key=lambda each: each[0])[:_MOST_OTHER_BRANCHES]
-    return [(step, StoryStep(Role.MISPREDICTED, place)) for step, place in first]
+    return [(step, StoryStep(Role.MISPREDICTED, place, is_earlier=step < blamed)) for step, place in first]
 
 
 def _lines_passed(
