@@ -66,6 +66,7 @@ class AllCases:
         self.check: Pipeline | None = None
         """In the end, it has the results for the cases that are left."""
         self.listed: Screening | None = None
+        self.has_too_many_placements = False
         self.tries_placements = True
         """If not, it clears no case, and only gives up those that are suspect at the first placement."""
 
@@ -136,7 +137,9 @@ class AllCases:
             check.results.tally.absorb(everywhere.results.tally)
             check.absorb_reads(everywhere)
         for placement in () if placements.are_covered else placements.unchecked(request.limits.placements):
-            if not self.left:
+            # Then each case is checked by itself, and perhaps only a few need so many.
+            self.has_too_many_placements |= placements.count > request.limits.placements
+            if not self.left or self.has_too_many_placements:
                 break
             other = yield from self._screened(replace(request, placement=placement), added)
             placements.add(placement, other.function.observer)
@@ -210,7 +213,7 @@ class ListedSuspects(NamedTuple):
     by_source: Mapping[Misprediction, Set[Suspect]]
     details: Mapping[Suspect, ScreenedSuspect | Stop]
     is_complete: bool
-    """If not, time ran out, and these are the ones met until then."""
+    """If not, time ran out or there were too many placements, and these are the ones met until then."""
 
 
 def screen_cases(
@@ -226,6 +229,7 @@ def screen_cases(
                 alone = [request.in_case(case) for case in together.given_up()]
         except OutOfTime:
             alone, is_complete = [], False
+        is_complete &= not together.has_too_many_placements
         found += [together.listed] if together.listed else []
     for each in alone:
         if (screen := screen_function(image, each, summaries, clock)) is None:
