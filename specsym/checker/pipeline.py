@@ -166,8 +166,8 @@ def _at_other_placements(first: "Pipeline", request: Request) -> None:
         has_given_up = any(isinstance(stop, CutShort) for stop in results.stops)
         if first.was_cut_short or has_given_up or not budget.allows_restart(effort):
             return
-        is_hopeless = first.dead_ends and placements.count > request.limits.placements
-        if is_hopeless and first.function.clock.effort - effort > first.function.limits.fruitless_effort:
+        spent = first.function.clock.effort - effort
+        if placements.count > request.limits.placements and spent > request.limits.endless_placement_effort:
             return
         other = first.restarted(replace(request, placement=placement)).run()
         placements.add(placement, other.function.observer)

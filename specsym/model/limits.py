@@ -67,6 +67,8 @@ class Limits:
     # Placements
     placements: int = 512
     """Checked one by one."""
+    endless_placement_effort: int = 500_000
+    """If there are more than that, so that the verdict can only be `leak` or `unknown`."""
     all_placements_share: float = 0.5
     """For screening all placements at once."""
 
