@@ -20,7 +20,7 @@ from specsym.machine.state import Misprediction
 from specsym.model.arguments import Argument, Case
 from specsym.model.placement import Placement
 from specsym.model.settings import Variant
-from specsym.model.stops import Stop
+from specsym.model.stops import Cause, Stop
 from specsym.summaries.call import Summary
 from specsym.summaries.library import Library
 
@@ -212,8 +212,8 @@ class AllCases:
 class ListedSuspects(NamedTuple):
     by_source: Mapping[Misprediction, Set[Suspect]]
     details: Mapping[Suspect, ScreenedSuspect | Stop]
-    is_complete: bool
-    """If not, time ran out or there were too many placements, and these are the ones met until then."""
+    failure: Cause | None
+    """Time ran out, or there were too many placements. These are then the ones met until then."""
 
 
 def screen_cases(
@@ -221,21 +221,21 @@ def screen_cases(
 ) -> ListedSuspects:
     """Only the first stage, for every case. It may list more than screening each by itself would."""
     found: list[Screening] = []
-    alone, is_complete = [request.in_case(case) for case in cases] or [request], True
+    alone, failure = [request.in_case(case) for case in cases] or [request], None
     if can_share(request, cases):
         together = AllCases(image, request, cases, summaries, clock, lists_suspects=True)
         try:
             with bounded_by(image, clock):
                 alone = [request.in_case(case) for case in together.given_up()]
         except OutOfTime:
-            alone, is_complete = [], False
-        is_complete &= not together.has_too_many_placements
+            alone, failure = [], Cause.TIMEOUT
+        failure = failure or (Cause.LIMIT if together.has_too_many_placements else None)
         found += [together.listed] if together.listed else []
     for each in alone:
         if (screen := screen_function(image, each, summaries, clock)) is None:
-            is_complete = False
+            failure = Cause.TIMEOUT
             break
         found.append(screen.result)
     for other in found[1:]:
         found[0].absorb(other)
-    return ListedSuspects(*((found[0].by_source, found[0].suspects) if found else ({}, {})), is_complete)
+    return ListedSuspects(*((found[0].by_source, found[0].suspects) if found else ({}, {})), failure)

@@ -202,11 +202,8 @@ class Pipeline:
         """Proved already, so that the search leaves them out."""
         self.undecided: Set[Suspect] = frozenset()
         """Those at which the search failed or stopped. The report gives a reason for each."""
-
-    @property
-    def dead_ends(self) -> frozenset[Suspect]:
-        """The places in windows that the search could not get past. Meeting one again would add nothing."""
-        return frozenset(each for each in self.undecided if each.transient and each.concern is Concern.STOP)
+        self.dead_ends: frozenset[Suspect] = frozenset()
+        """The unsupported instructions among them, in windows. No other case or placement gets past one."""
 
     def restarted(self, request: Request, image: Image | None = None) -> "Pipeline":
         """Another check, in the time that is left."""
@@ -444,6 +441,11 @@ class Pipeline:
         concrete = {_sequential(leak.transmit) for leak in self._concrete}
         results.stops = [stop for suspect, stop in prover.stops.items() if suspect not in concrete]
         self.undecided = {each for each, stop in prover.stops.items() if not isinstance(stop, CutShort)}
+        self.dead_ends = frozenset(
+            each
+            for each in self.undecided
+            if each.transient and prover.stops[each].cause is Cause.UNSUPPORTED_INSTRUCTION
+        )
         results.unproved = unproved.with_reasons(results.unproved, prover.proved | self._proven, prover.stops)
         screened, results.tally = results.tally, prover.tally
         results.tally.absorb(screened)

@@ -20,6 +20,7 @@ from specsym.model.stops import Cause
 from specsym.summaries import Summary
 
 _SAMPLE: Final = 12
+_LEAST_SAMPLE_SECONDS: Final = 60
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,11 @@ class FunctionJob:
         return [self.request.in_case(case) for case in self.cases] or [self.request]
 
     def sampled(self) -> "FunctionJob":
-        """With about a dozen of a range's cases. The step is odd, so their remainders in a block vary."""
-        return replace(self, cases=self.cases[:: -(len(self.cases) // _SAMPLE | 1)][::-1])
+        """With about a dozen of a range's cases, and their share of the time."""
+        step = len(self.cases) // _SAMPLE | 1  # Odd, so that their remainders in a block vary.
+        seconds = min(self.timeout, max(self.timeout / step, _LEAST_SAMPLE_SECONDS))
+        request = replace(self.request, budget=replace(self.request.budget, timeout=seconds))
+        return replace(self, request=request, cases=self.cases[::-step][::-1])
 
     @property
     def label(self) -> str:

@@ -175,6 +175,7 @@ class CheckAnalyser:
             if suspects.failure:
                 edges = _uncleared(build, job.check, suspects) if is_wanted else ()
                 hint = "raise --timeout, or give each length as a range, if only as 13..13"
+                hint = "give the buffers' types their alignment" if suspects.failure is Cause.LIMIT else hint
                 yield index, set(edges), Reason(suspects.failure, unchecked, hint=hint)
             elif paths := left(index, suspects):
                 place = build.image.place(min(paths).transmit)

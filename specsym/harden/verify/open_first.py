@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from specsym.harden.builds import Build
+from specsym.harden.rewrite.files import read_target
 from specsym.harden.verify.analysis import Analysis
 from specsym.harden.verify.checked import CheckAnalyser, JobOutcome
 
@@ -16,9 +17,9 @@ class OpenFirst:
         self._whole = analyser
         self._sample = replace(analyser, jobs=[job.sampled() for job in analyser.jobs])
         self._long = {at for at, job in enumerate(analyser.jobs) if job.sampled() != job}
-        self._digest = ""
+        self._content: bytes | None = None
         self._outcomes: dict[int, JobOutcome] = {}
-        """By job, for the bytes with that digest."""
+        """By job, for a file of those bytes."""
         self._unfinished = set(range(len(analyser.jobs)))
         """The jobs with no outcome for those bytes, or with only a sample's."""
         self._efforts: dict[int, int] = {}
@@ -26,7 +27,8 @@ class OpenFirst:
 
     def __call__(self, build: Build) -> Analysis:
         # Otherwise the last analysis led to no repair.
-        is_new = build is build.target or build.program.sha256 != self._digest
+        content = read_target(build.path)
+        is_new = build is build.target or content != self._content
         if is_new:
             self._start(build)
         for positions in self._cheap_and_costly():
@@ -35,7 +37,7 @@ class OpenFirst:
             self._outcomes |= self._whole.outcomes(build, positions)
             self._unfinished -= set(positions)
         # What a report says of the target verifies nothing, so a draft of the same bytes is analysed afresh.
-        self._digest = "" if build is build.target else build.program.sha256
+        self._content = None if build is build.target else content
         analysis = self._whole.combined(build, self._outcomes)
         return replace(analysis, verifies=analysis.verifies and not self._unfinished)
 

@@ -70,12 +70,10 @@ class SuspectsJob(ScreeningJob):
                     detail = found.details.get(suspect)
                     path = TransientPath(source.address, source.target, suspect.address)
                     reads[path] = detail.read if isinstance(detail, ScreenedSuspect) else reads.get(path, 0)
-            if not found.is_complete:
+            if found.failure:
                 break
         paths = tuple(sorted(reads))
-        return Suspects(
-            paths, tuple(reads[path] for path in paths), None if found.is_complete else Cause.TIMEOUT
-        )
+        return Suspects(paths, tuple(reads[path] for path in paths), found.failure)
 
     def failed(self, cause: Cause, message: str, hint: str = "") -> Suspects:
         return Suspects(failure=cause)
