@@ -57,6 +57,41 @@ def test_every_edit_within_reach_changes_it(flags):
     assert len({fingerprint(SOURCE.replace(*edit), *flags) for edit in edits}) == len(edits)
 
 
+TABLE = "unsigned char lines[256 * 64], key[16], nonce[16];\n"
+PADDED = "static const int before[16] = {9}, masks[16] = {EDIT, 1}, after[16] = {8};\n"
+KEEPS_PADDING = "const int *padding(int first) { return first ? before : after; }\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "old", "new"),
+    [
+        ("int lookup(void) { return lines[EDIT[0] * 64]; }", "nonce", "key"),
+        (
+            "static struct { long count; unsigned char byte; } held;"
+            "void hold(void) { held.byte = EDIT[1]; } int lookup(void) { return lines[held.byte * 64]; }",
+            "nonce",
+            "key",
+        ),
+        (
+            PADDED + KEEPS_PADDING + "int lookup(long count) { int sum = 0; const int *at = masks + 16;"
+            "while (count--) sum += lines[(*--at & key[0]) * 64]; return sum; }",
+            "0",
+            "255",
+        ),
+        (
+            "static __thread unsigned char mask = EDIT;"
+            "void clear(void) { mask = 0; } int lookup(void) { return lines[(mask & key[0]) * 64]; }",
+            "1",
+            "255",
+        ),
+    ],
+    ids=["another global", "a writer of a member", "a table that is read from its end", "a thread-local"],
+)
+def test_an_edit_that_leaves_the_instructions_alike_changes_it(source, old, new):
+    first, second = (fingerprint(TABLE + source.replace("EDIT", each)) for each in (old, new))
+    assert first != second
+
+
 def test_a_baseline_seals_each_function_that_is_not_secure_with_its_settings():
     def seals(options):
         specsym(f"check demo.c --write-baseline baseline.json {options}", 0)

@@ -354,3 +354,21 @@ def test_hardening_closes_a_length_that_its_sample_leaves_out():
     build(RARE.replace(", [5 ... 9] = steps_out", ""))
     specsym("harden libdemo.so -o hardened.so -f rare --args length=0..40 --jobs 0", 0)
     specsym("check hardened.so -f rare --args length=0..40", 0)
+
+
+def test_hardening_a_range_ends_although_an_edge_cannot_be_fenced():
+    Path("bytes.s").write_text("""
+        .globl f; .type f, @function
+        f:  cmp $16, %rdi
+            .byte 0x72, 1  # jb over the return
+            ret
+            lea table(%rip), %rax
+            movzbl (%rax,%rdi), %eax
+            shl $6, %eax
+            lea lines(%rip), %rdx
+            movzbl (%rdx,%rax), %eax
+            ret
+        .size f, .-f
+        .comm table, 16; .comm lines, 16384
+    """)
+    assert "open" in specsym("harden bytes.s -o fenced.s -f f --args public,0..40 --jobs 0", 1).output

@@ -21,6 +21,7 @@ from specsym.model.errors import TargetError
 _PAST_END = 8
 """How far outside an object a compiler may start a pointer that walks it."""
 _LONGEST_THUNK = 48
+_LONGEST_IMMEDIATE = 4
 
 
 class LoadedFunctions:
@@ -108,6 +109,11 @@ class LoadedFunctions:
     def forming(self, address: int) -> set[int]:
         """The functions that may form this very address."""
         return {self.function_at(each.site).start for each in _between(self.references, address, address + 1)}
+
+    def forming_within(self, span: range) -> set[int]:
+        """Any address in it. An immediate operand after a displacement makes that seem a little lower."""
+        found = _between(self.references, span.start - _LONGEST_IMMEDIATE, span.stop)
+        return {self.function_at(each.site).start for each in found if each.target in span or not each.taken}
 
     def callers(self, function: int) -> set[int]:
         sites = _between(self.transfers, function, function + 1)

@@ -5,13 +5,17 @@ Edits elsewhere in the file mostly leave it alone. Where the parts cannot be tol
 
 import hashlib
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from typing import Final, NamedTuple
 
+from specsym.arch.dependence import addresses as accessed_by
 from specsym.arch.dependence import constants_of
+from specsym.arch.ir import Instruction, Load
 from specsym.binary.constructors import constructors
 from specsym.binary.image import Image
+from specsym.binary.pointers.values import LONGEST_BIAS
 from specsym.binary.pointers.writable_globals import WritableGlobals
 
 _MOST_CODE: Final = 1 << 19
@@ -20,6 +24,8 @@ _MOST_VARIABLES: Final = 100
 _LARGEST_VARIABLE: Final = 1024
 """Bytes. Of a larger one, the values are not worked out."""
 _NUMBER: Final = re.compile(r"[+-]? ?\b(0x[0-9a-f]+|\d+)\b")
+_COUNTER: Final = re.compile(r"\.\d+$")
+"""gcc numbers the static variables of a file."""
 
 
 class _Part(NamedTuple):
@@ -40,16 +46,20 @@ class Fingerprints:
         return (self._image.arch.names_whole_addresses and self._of_reach(functions)) or self._of_everything
 
     def _of_reach(self, functions: Iterable[int]) -> str | None:
-        """Each part goes by the order in which it is met."""
+        """Each part goes by the order in which it is met. None if they are too many, or thread-local."""
         digest, numbers = hashlib.sha256(), dict[range, int]()
         pending, code, variables = list(functions), 0, 0
         if self._image.main and self._image.main.address in pending:
             pending += constructors(self._image)
         for address in pending:
             if imported := self._image.import_at(address):
+                if imported.name == "__tls_get_addr":
+                    return None
                 digest.update(repr(imported.name).encode())
                 continue
             span = self._around(address)
+            if span.start in self._code.thread_users:
+                return None
             if span not in numbers:
                 numbers[span] = len(numbers)
                 code += len(span) * self._code.holds(address)
@@ -96,19 +106,45 @@ class Fingerprints:
             numbers, following = list(constants_of(instruction)), at + instruction.size
             if any(self._is_address(each) and each != following for each in numbers):
                 yield _NUMBER.sub("", instruction.text)
-                yield [self._number(each, addresses, span) for each in numbers]
+                literals = self._literals(instruction)
+                yield [literals.get(each) or self._number(each, addresses, span) for each in numbers]
+                for base in (each for each in numbers if each not in accessed_by(instruction)):
+                    addresses += self._also_meant_by(base)
             else:
                 yield self._image.read(at, instruction.size)
             at = following
         yield self._image.stored(range(at, span.stop))
+
+    def _literals(self, instruction: Instruction) -> dict[int, bytes | None]:
+        """The constants that it loads, which have no symbol and would seem one object with all the others."""
+        image = self._image
+        return {
+            at: image.read(at, load.size)
+            for load in instruction.effects
+            if isinstance(load, Load) and isinstance(at := load.address, int)
+            if not (self._data.is_variable(at) or image.object_at(at) or image.is_relocated(at))
+        }
+
+    def _also_meant_by(self, base: int) -> list[int]:
+        """A compiler may count back from a table's end, or start before it. Zeros are no table."""
+        if not self._image.segment_at(base) or self._code.holds(base):
+            return []
+        own, edges = self._data.extent(base), self._image.object_edges
+        is_start = own.sized and own.span.start == base
+        later = (
+            [] if is_start else edges[bisect_right(edges, base) : bisect_right(edges, base + LONGEST_BIAS)]
+        )
+        near = filter(self._image.object_at, (base - 1, *later))
+        return [each for each in near if any(self._image.stored(self._data.extent(each).span))]
 
     def _contents(self, span: range, addresses: list[int]) -> Iterator[object]:
         stored, word = bytearray(self._image.stored(span)), self._image.arch.word
         for at, value in self._data.pointers_in(span):
             stored[at - span.start : at - span.start + word] = bytes(word)
             yield at - span.start, self._number(value, addresses, span)
-        # An object with no symbol takes in the padding after it.
-        yield self._data.extent(span.start).sized and len(span), stored.rstrip(b"\0")
+        # Secrets are declared by name. An object with no symbol takes in the padding after it.
+        symbol = self._image.object_at(span.start)
+        yield symbol and (_COUNTER.sub("", symbol.name), symbol.size), stored.rstrip(b"\0")
         if not self._data.is_variable(span.start):
             return
         is_small = len(span) <= _LARGEST_VARIABLE
@@ -118,9 +154,8 @@ class Fingerprints:
             yield [self._number(each, addresses, span) for each in sorted(values)]
         # It may hold anything that its users compute, such as a secret.
         if not (is_small and all(each.possible.complete for each in variables)):
-            addresses += sorted(
-                set[int]().union(*map(self._code.forming, (span.start, *self._data.holders(span))))
-            )
+            users = map(self._code.forming, self._data.holders(span))
+            addresses += sorted(self._code.forming_within(span).union(*users))
 
     def _number(self, value: int, addresses: list[int], own: range) -> object:
         if own.start <= value < own.stop + self._code.holds(own.start):
