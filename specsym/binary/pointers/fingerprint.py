@@ -123,6 +123,7 @@ class Fingerprints:
             for load in instruction.effects
             if isinstance(load, Load) and isinstance(at := load.address, int)
             if not (self._data.is_variable(at) or image.object_at(at) or image.is_relocated(at))
+            if not self._is_address(self._data.word_at(at))
         }
 
     def _also_meant_by(self, base: int) -> list[int]:
