@@ -100,6 +100,15 @@ int pads(const uint8_t *message, size_t length)
     return lines[(uint8_t)hash.used * 64]; /* pads load */
 }
 
+/* The extra rounds spoil `used`, and with that a second store strays. */
+int pads_twice(struct hash *hash, const uint8_t *message, size_t length, uint8_t key)
+{
+    volatile uint8_t last[8];
+    absorb(hash, message, length);
+    last[(uint8_t)hash->used] = key; /* pads_twice store */
+    return last[0];
+}
+
 int redirected(size_t index, const uint8_t *where)
 {
     static struct { const uint8_t *volatile slots[2]; const uint8_t *volatile name; } state;

@@ -21,6 +21,7 @@ ARGUMENTS = {
     "debugging": "secret[8],0",
     "copies": "secret[4],4,0",
     "pads": "secret[16],8",
+    "pads_twice": "public[]{used=0},public[16],8,secret",
     "looks_up": "secret[4]",
     "compares": "secret[4],public[4],4",
     "branches": "secret",
@@ -136,6 +137,16 @@ def test_a_store_that_puts_a_secret_over_a_length(check):
     assert "lands on the variable hash.used" in [step.note for step in finding.story.steps]
     assert "pads load" in lines_of(finding, Role.USES)
     assert ["pads call" in call.text for call in finding.story.branch_callers] == [True]
+
+
+def test_a_store_over_a_member_that_lets_another_reach_the_return_address(check):
+    findings = check("pads_twice", BUILDS[1]).functions[0].findings
+    [finding] = [
+        each for each in findings if each.transmit.instruction == "ret" and not each.is_out_of_bounds
+    ]
+    notes = [step.note for step in finding.story.steps if step.role is Role.OVERWRITES]
+    assert notes == ["lands on hash->used", "lands on the return address"]
+    assert "pads_twice store" in lines_of(finding, Role.OVERWRITES)
 
 
 def test_a_store_that_corrupts_a_pointer(check):

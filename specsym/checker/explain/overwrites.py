@@ -26,6 +26,18 @@ def find_overwrite(history: ExecutionHistory, image: Image, path: list[Datum]) -
     return None
 
 
+def store_to_return_address(history: ExecutionHistory, path: list[Datum]) -> int | None:
+    """The step of the transient store that put the secret where the transmit, a return, finds it."""
+    last = history.steps[-1].instruction
+    stores = [each.step for each in path if isinstance(each, StoredValue)]
+    is_popped = (
+        last is not None
+        and last.flow is Flow.RETURN
+        and any(isinstance(each, LoadedBytes) and each.step == len(history.steps) - 1 for each in path)
+    )
+    return stores[-1] if is_popped and stores and history.is_transient(stores[-1]) else None
+
+
 def _forwarded(history: ExecutionHistory, path: list[Datum]) -> list[StrayStore]:
     """Transient stores on the secret's path, or behind an address or a jump's target that the path needs."""
     pairs = list(pairwise(path))

@@ -16,7 +16,7 @@ from specsym.checker.explain.history import (
     RegisterValue,
     StoredValue,
 )
-from specsym.checker.explain.overwrites import find_overwrite, victim
+from specsym.checker.explain.overwrites import find_overwrite, store_to_return_address, victim
 from specsym.checker.explain.patterns import blame, sequential_pattern
 from specsym.checker.explain.secret_path import SecretPath, secret_path
 from specsym.checker.explain.slices import address_slice
@@ -54,9 +54,12 @@ def explain(function: FunctionUnderTest, leak: Leak, journals: Sequence[list[Jou
         stray = overwrite.store.step
         byte = overwrite.store.byte
         hit = victim(history, image, overwrite) or _local(function, history.steps[stray], byte)
-        note = f"lands on {hit or _name(function, byte)}"
+        note = f"lands on {hit or _member(function, byte) or _name(function, byte)}"
         told.append((stray, StoryStep(Role.OVERWRITES, _place(history, image, stray), note)))
         told.append((overwrite.load.step, StoryStep(Role.USES, _place(history, image, overwrite.load.step))))
+        if (later := store_to_return_address(history, path.data)) is not None and later != stray:
+            note = "lands on the return address"
+            told.append((later, StoryStep(Role.OVERWRITES, _place(history, image, later), note)))
 
     story = Story(secret=secret, out_of_bounds=path.out_of_bounds)
     if leak.variant is Variant.SEQ and leak.channel is Channel.BRANCH:
@@ -109,6 +112,20 @@ def _local(function: FunctionUnderTest, step: Executed, byte: int) -> str:
         position = byte - function.entry.calls[-1].top - local.offset
         if local.register is None and 0 <= position < (local.type.size or 0):
             return f"the variable {local.name}{member_path(local.type, position)}"
+    return ""
+
+
+def _member(function: FunctionUnderTest, byte: int) -> str:
+    """Like `ctx->length`, if the byte is in a structure that a parameter points to."""
+    pointed = {each.name: each.type.element for each in function.entry.parameters.values()}
+    for buffer in function.entry.buffers:
+        held = pointed.get(buffer.name)
+        if (
+            held
+            and 0 <= byte - buffer.start < (held.size or 0)
+            and (path := member_path(held, byte - buffer.start))
+        ):
+            return f"{buffer.name}->{path[1:]}"
     return ""
 
 
