@@ -54,8 +54,8 @@ class OpenFirst:
         return [position for position, each in self._outcomes.items() if each.open_paths]
 
     def _cheap_and_costly(self) -> Iterator[list[int]]:
-        most = max(self._efforts.values(), default=0)
-        costly = {position for position, effort in self._efforts.items() if 2 * effort > most}
+        mean = sum(self._efforts.values()) / (len(self._efforts) or 1)
+        costly = {position for position, effort in self._efforts.items() if effort > mean}
         return filter(None, map(self._longest_first, (self._unfinished - costly, self._unfinished & costly)))
 
     def _longest_first(self, positions: Iterable[int]) -> list[int]:
