@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from specsym.arch.flow_base import ADDED, ControlKind
-from specsym.binary.cfg.program import Program
+from specsym.binary.cfg.program import Exit, Program
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,21 @@ def _lost_instructions(before: Program, after: Program) -> set[int]:
     old, new = _instructions(before), _instructions(after)
     were, are = ({function for function, _ in pairs} for pairs in (old, new))
     adopted = {address for function, address in new if function in were}
-    return {address for function, address in old - new if function in are or address not in adopted}
+    lost = {(at, address) for at, address in old - new if at in are or address not in adopted}
+    parts = {function: _split_off(after, function, were) for function, _ in lost if function in are}
+    return {address for at, address in lost if not any((part, address) in new for part in parts.get(at, ()))}
+
+
+def _split_off(after: Program, function: int, were: set[int]) -> set[int]:
+    """If two functions share a tail and only one is copied, the other's jump looks like a tail call."""
+    pending = [function]
+    for each in pending:
+        blocks = (after.blocks[block] for block in after.functions[each + after.bias].blocks)
+        ends = {
+            block.callee for block in blocks if block.exit is Exit.JUMP and block.callee in after.functions
+        }
+        pending += {at - after.bias for at in ends if at} - were - set(pending)
+    return set(pending[1:])
 
 
 def _tables(program: Program) -> dict[int, set[int]]:
