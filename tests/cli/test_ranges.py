@@ -311,7 +311,7 @@ def test_a_window_keeps_to_the_implementation_that_it_began_with():
     request = Request(function=image.functions("run")[0], arguments=(Buffer(1, secret=True), Constant(1)))
     cases = [Case((Buffer(1, secret=True), Constant(n))) for n in range(3)]
     for some in ((), cases):
-        assert screen_cases(image, request, some, {}, Clock(60)) == ({}, {}, True)
+        assert screen_cases(image, request, some, {}, Clock(60)) == ({}, {}, None)
     build(source.replace("{set_y, use_x}", "{set_y, use_y}"), "-O1", name="mixed")
     [image] = load(["libmixed.so"])
     assert screen_cases(
