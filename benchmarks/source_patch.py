@@ -31,7 +31,7 @@ INPUTS = (0, 1, 2, 3, 4, 7, 8, 11, 12, 13, 14, 15, 16, 17, 255, 1 << 32, -1)
 OPTIONS = {
     # No check follows a recursion of any depth. The program's is at most `count`.
     "scan/flows.c": {"parameters": {"depth": "0..16"}},
-    # Its main overwrites a return address with input, so no wait would decide it.
+    # With the default, each build takes minutes. The patched program is decided in this time.
     "scan/routes.c": {"timeout": 3},
 }
 # What these do is up to their callers, who pass a function or call setjmp. Each has a source with a caller.

@@ -8,6 +8,7 @@ import pytest
 from specsym.binary.loading import load
 from specsym.checker.all_cases import screen_cases
 from specsym.checker.pipeline import Pipeline, Request
+from specsym.checker.screen.batches import Batches
 from specsym.config.ranges import DeclaredCall, instances
 from specsym.config.syntax import parse_arguments
 from specsym.machine.stages.clock import Clock, OutOfTime
@@ -372,3 +373,15 @@ def test_hardening_a_range_ends_although_an_edge_cannot_be_fenced():
         .comm table, 16; .comm lines, 16384
     """)
     assert "open" in specsym("harden bytes.s -o fenced.s -f f --args public,0..40 --jobs 0", 1).output
+
+
+def test_a_group_of_lengths_need_not_open_every_window(monkeypatch):
+    """Each call reads the last byte, which is past the end only if lengths are joined."""
+    monkeypatch.setattr(Batches, "_unsettled", lambda _, batch: batch)
+    build(f"""{SPECULATIVE}
+        void other(const unsigned char *data, size_t length) {{ use(data + length - 1); sink = 0; }}
+        void either(const unsigned char *data, size_t length)
+        {{ void (*volatile then)(const unsigned char *, size_t) = length < 20 ? last : other;
+           then(data, length); }}
+    """)
+    specsym("check libdemo.so -f either --args 'public[length], 1..40'", 0)

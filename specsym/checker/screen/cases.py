@@ -273,7 +273,8 @@ class CaseScreen(Screen):
 
         joined.size_buffers, apart = size_buffers, dict[Opening, Screening | None]()
         for at, numbers in opened_by.items():
-            states = [state for each in numbers for state in self._windows[each][at]]
+            if not (states := [state for each in numbers for state in self._windows[each][at]]):
+                continue
             if any(state.frames != states[0].frames for state in states):
                 apart[at] = None
                 continue
