@@ -26,8 +26,8 @@ class OpenFirst:
         """Of the latest sample of each long range."""
 
     def __call__(self, build: Build) -> Analysis:
-        # Otherwise the last analysis led to no repair.
         content = read_target(build.path)
+        # The same bytes again mean that the last analysis led to no repair.
         is_new = build is build.target or content != self._content
         if is_new:
             self._start(build)
