@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from specsym.binary.dwarf.units import CompilationUnit, Units
 
 _VARIABLES: Final = ("DW_TAG_variable", "DW_TAG_formal_parameter")
+_BLOCKS: Final = ("DW_TAG_lexical_block", "DW_TAG_inlined_subroutine")
 _NAMESPACES: Final = ("DW_TAG_namespace", "DW_TAG_module")
 
 
@@ -59,6 +60,16 @@ class Variables:
                     if held and held.is_pointer and held.element and held.element.kind == "struct":
                         found.append(held.element)
         return self._pointees[instruction]
+
+    def types_in(self, instruction: int) -> list[Type]:
+        """Of all the variables of the function around it, and of the calls inlined there."""
+        found: list[Type] = []
+        with self._damage(instruction) as damage:
+            scopes = self._scopes(instruction)[:1]
+            for scope in scopes:
+                scopes += [entry for entry in children(scope) if entry.tag in _BLOCKS]
+            found += filter(None, (read_type(entry, damage) for entry in _variables_in(scopes)))
+        return found
 
     def global_at(self, address: int, instruction: int) -> Variable | None:
         """The variable around the address, if the source file of that instruction declares it."""

@@ -11,20 +11,20 @@ from typing import Final
 from specsym.checker.outcome import distinct_findings
 from specsym.checker.request import Request
 from specsym.model.findings import FunctionReport, Status, Verdict
-from specsym.model.stops import Cause
+from specsym.model.stops import ENDS_CHECK, Cause
 
 _GAVE_UP: Final = frozenset({Cause.LIMIT, Cause.SOLVER})
-_ENDED: Final = frozenset({Cause.TIMEOUT, Cause.INTERRUPTED})
 
 
 def check_exhaustively(request: Request, check: Callable[[Request, float], FunctionReport]) -> FunctionReport:
     """`check` also takes the seconds of the time-out that have been spent."""
     first = check(replace(request, budget=replace(request.budget, exhaustive=False)), 0)
-    if first.verdict is not Verdict.LEAK or _causes(first) & _ENDED or not _causes(first) & _GAVE_UP:
+    if first.verdict is not Verdict.LEAK or first.causes & {*ENDS_CHECK} or not first.causes & _GAVE_UP:
         return first
     second = check(request, first.stats.seconds)
     # A search that came to its end has decided the suspects that the first one left.
-    kept = [each for each in first.findings if each.status is Status.OBSERVABLE or _causes(second) & _ENDED]
+    has_ended = second.causes.isdisjoint(ENDS_CHECK)
+    kept = [each for each in first.findings if each.status is Status.OBSERVABLE or not has_ended]
     stats = replace(
         second.stats,
         instructions=first.stats.instructions + second.stats.instructions,
@@ -38,7 +38,3 @@ def check_exhaustively(request: Request, check: Callable[[Request, float], Funct
         assumptions=tuple(dict.fromkeys((*first.assumptions, *second.assumptions))),
         notes=tuple(dict.fromkeys((*first.notes, *second.notes))),
     )
-
-
-def _causes(report: FunctionReport) -> set[Cause]:
-    return {reason.cause for reason in report.reasons}

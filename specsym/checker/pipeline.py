@@ -26,7 +26,7 @@ from specsym.machine.stages.suspects import Concern, Suspect
 from specsym.machine.values.arithmetic import SolverValues
 from specsym.model.findings import FunctionReport
 from specsym.model.settings import Variant
-from specsym.model.stops import Cause, Stop
+from specsym.model.stops import ENDS_CHECK, Cause, Stop
 from specsym.summaries.call import Summary
 from specsym.summaries.library import Library
 
@@ -298,7 +298,7 @@ class Pipeline:
 
     @property
     def was_cut_short(self) -> bool:
-        return any(stop.cause in (Cause.TIMEOUT, Cause.INTERRUPTED) for stop in self.results.stops)
+        return any(stop.cause in ENDS_CHECK for stop in self.results.stops)
 
     def find_expected(self) -> bool:
         """Returns whether the function is still to be checked."""

@@ -25,10 +25,9 @@ from specsym.machine.stages.suspects import Concern, Suspect
 from specsym.model.arguments import Case
 from specsym.model.findings import Counts, Finding, FunctionReport, Reason, Stats, Status, Verdict
 from specsym.model.settings import Budget, Variant
-from specsym.model.stops import Cause
+from specsym.model.stops import ENDS_CHECK, Cause
 from specsym.summaries.call import Summary
 
-_ENDS_ALL: Final = (Cause.TIMEOUT, Cause.INTERRUPTED)
 _SEQUENTIAL_SHARE: Final = 1 / 3
 
 type _Checked = Sequence[tuple[Case, FunctionReport]]
@@ -204,7 +203,7 @@ def _suspect(leak: Leak) -> Suspect:
 def _ending(report: FunctionReport, budget: Budget) -> Reason | None:
     """A search that was cut short because the function leaks would be as fruitless in every other case."""
     causes = (
-        (*_ENDS_ALL, Cause.LIMIT) if report.verdict is Verdict.LEAK and not budget.exhaustive else _ENDS_ALL
+        (*ENDS_CHECK, Cause.LIMIT) if report.verdict is Verdict.LEAK and not budget.exhaustive else ENDS_CHECK
     )
     return next((reason for cause in causes for reason in report.reasons if reason.cause is cause), None)
 

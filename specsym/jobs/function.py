@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from typing import Final
@@ -11,7 +10,9 @@ from specsym.binary.pointers.fingerprint import Fingerprints
 from specsym.checker.exhaustive import check_exhaustively
 from specsym.checker.pipeline import Request, check_function
 from specsym.checker.ranges import check_cases
+from specsym.checker.start.state import within_time
 from specsym.jobs.images import ImageHandle
+from specsym.machine.stages.clock import Clock, OutOfTime
 from specsym.model.arguments import Case
 from specsym.model.errors import UsageError
 from specsym.model.findings import FunctionReport, Reason, Verdict
@@ -21,6 +22,8 @@ from specsym.summaries import Summary
 
 _SAMPLE: Final = 12
 _LEAST_SAMPLE_SECONDS: Final = 60
+_FINGERPRINT_SECONDS: Final = 20
+"""Past the time-out, and short of when a worker is killed. Better no seal than no report."""
 
 
 @dataclass(frozen=True)
@@ -64,13 +67,18 @@ class FunctionJob:
         return repr((self.request, self.cases)), self.image.get().place(self.request.function.address)
 
     def run(self, progress: Callable[[int], None]) -> FunctionReport:
+        clock = Clock(self.timeout + _FINGERPRINT_SECONDS)
         report = self._check(progress)
         is_for_baseline = self.request.budget.exhaustive and report.verdict is not Verdict.SECURE
-        if is_for_baseline and not self.summaries and Cause.INTERRUPTED not in self.causes(report):
-            with suppress(KeyboardInterrupt):
+        if not is_for_baseline or self.summaries or Cause.INTERRUPTED in report.causes:
+            return report
+        try:
+            with within_time(self.image.get(), clock):
                 return replace(report, fingerprint=self._fingerprint())
+        except OutOfTime:
+            return report
+        except KeyboardInterrupt:
             return replace(report, reasons=(*report.reasons, Reason(Cause.INTERRUPTED, "interrupted")))
-        return report
 
     def _fingerprint(self) -> str:
         image, request = self.image.get(), self.request
@@ -100,4 +108,4 @@ class FunctionJob:
         return FunctionReport(self.image.target.name, self.label, Verdict.UNKNOWN, (reason,))
 
     def causes(self, result: FunctionReport) -> set[Cause]:
-        return {reason.cause for reason in result.reasons}
+        return result.causes

@@ -332,6 +332,10 @@ class FunctionReport:
     fingerprint: str = ""
     """Of the settings, and the code and data within reach. Only an exhaustive check that is not `secure`."""
 
+    @property
+    def causes(self) -> set[Cause]:
+        return {reason.cause for reason in self.reasons}
+
     def is_left_over(self, finding: Finding) -> bool:
         """Whether it is a suspect that the check did not get to decide. Another run may leave others."""
         is_bare = finding.witness is None and finding.gadget is None

@@ -1,6 +1,7 @@
 """Why part of a function was not analysed."""
 
 from enum import StrEnum
+from typing import Final
 
 
 class Cause(StrEnum):
@@ -23,6 +24,10 @@ class Cause(StrEnum):
     INTERRUPTED = "interrupted"
     WORKER_FAILED = "worker-failed"
     INTERNAL_ERROR = "internal-error"
+
+
+ENDS_CHECK: Final = (Cause.TIMEOUT, Cause.INTERRUPTED)
+"""These end every path at once."""
 
 
 class Stop(Exception):

@@ -1,8 +1,7 @@
 """The findings and unknowns that a project has accepted, and how a report compares with them."""
 
-import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -23,23 +22,13 @@ from specsym.model.stops import Cause
 from specsym.report import wording
 from specsym.report.files import read_versioned, to_json, write_atomically
 from specsym.report.identity import family, stable_name
+from specsym.report.seals import Accepted, Seal, renewed, unchanged
 
 BASELINE_FORMAT = 2
 """Format 1 has no `unknowns`."""
 _CUT_SHORT = (Cause.INTERRUPTED, Cause.TIMEOUT, Cause.WORKER_FAILED, Cause.INTERNAL_ERROR)
 """A check that ends so may not have reached the place of another cause."""
-_BY_THE_CLOCK = frozenset({Cause.TIMEOUT, Cause.SOLVER})
-"""With these, how much a check finds depends on the speed of the machine."""
 _NOTHING_NEW = "this code is as it was when the baseline was written; only the time-out fell elsewhere"
-
-
-class Seal(msgspec.Struct, frozen=True, order=True):
-    """Tells whether a function, the settings of its check and its entries are as they were."""
-
-    target: str
-    function: str
-    build: str
-    digest: str
 
 
 class Baseline(msgspec.Struct, frozen=True):
@@ -68,7 +57,8 @@ def compare(report: Report, baseline: Baseline) -> Report:
     """The report, marked with what the baseline covers."""
     report = replace(report, baseline=_compare_unknowns(report, baseline.unknowns))
     report = replace(report, baseline=_compare_findings(report, baseline.entries))
-    return replace(report, baseline=_with_unchanged(report, list(_unchanged(report, baseline))))
+    sealed = unchanged(baseline.seals, report, Accepted(baseline.entries, baseline.unknowns))
+    return replace(report, baseline=_with_unchanged(report, list(sealed)))
 
 
 def write_baseline(report: Report, path: Path, previous: Baseline | None = None) -> Baseline:
@@ -89,63 +79,26 @@ def write_baseline(report: Report, path: Path, previous: Baseline | None = None)
     ordered = sorted(
         unknowns, key=lambda each: (each.target, each.function, each.build, each.cause, each.reason)
     )
-    baseline = Baseline(BASELINE_FORMAT, tuple(entries), tuple(ordered))
-    baseline = msgspec.structs.replace(
-        baseline, seals=tuple(sorted(_seals(report, baseline, previous.seals)))
-    )
+    seals = renewed(previous.seals, report, Accepted(entries, ordered))
+    baseline = Baseline(BASELINE_FORMAT, tuple(entries), tuple(ordered), seals)
     write_atomically(path, to_json(baseline))
     return baseline
 
 
-def _seals(report: Report, baseline: Baseline, old: tuple[Seal, ...]) -> set[Seal]:
-    checked = {(function.target, function.name, function.build) for function in report.functions}
-    return {seal for seal in old if (seal.target, seal.function, seal.build) not in checked} | {
-        Seal(function.target, function.name, function.build, _digest(function, function.target, baseline))
-        for function in report.functions
-        if function.fingerprint
-    }
-
-
-def _digest(function: FunctionReport, target: str, baseline: Baseline) -> str:
-    """It covers the entries, so that a leak whose entry was deleted fails the gate."""
-    ids = sorted(family(e.id) for e in baseline.entries if (e.target, e.function) == (target, function.name))
-    causes = sorted(cause.value for cause in _causes_in(baseline, target, function))
-    return hashlib.sha256(repr((function.fingerprint, ids, causes)).encode()).hexdigest()[:32]
-
-
-def _causes_in(baseline: Baseline, target: str, function: FunctionReport) -> set[Cause]:
-    key = (target, function.name, function.build)
-    return {each.cause for each in baseline.unknowns if (each.target, each.function, each.build) == key}
-
-
-def _unchanged(report: Report, baseline: Baseline) -> Iterator[FunctionReport]:
-    """The functions whose seal holds, and whose check the clock cut short, then or now."""
-    seals = defaultdict(list)
-    for seal in baseline.seals:
-        seals[_file_name(seal.target), seal.function, seal.build].append(seal)
-    for function in (function for function in report.functions if function.fingerprint):
-        if any(
-            seal.digest == _digest(function, seal.target, baseline)
-            and _BY_THE_CLOCK & (_acceptable_causes(function) | _causes_in(baseline, seal.target, function))
-            for seal in seals[_file_name(function.target), function.name, function.build]
-        ):
-            yield function
-
-
-def _with_unchanged(report: Report, unchanged: list[FunctionReport]) -> Comparison:
+def _with_unchanged(report: Report, sealed: list[FunctionReport]) -> Comparison:
     """Builds share ids, and one that has changed is not excused by one that has not."""
     assert report.baseline is not None
-    others = (function for function in report.functions if not any(function is each for each in unchanged))
+    others = (function for function in report.functions if not any(function is each for each in sealed))
     settled = report.accepted.keys() | {finding.id for function in others for finding in function.findings}
     entries = {
         finding.id: _entry(function, finding, _NOTHING_NEW)
-        for function in unchanged
+        for function in sealed
         for finding in function.findings
         if finding.id not in settled
     }
     unknowns = (
         _unknown(function, cause, _NOTHING_NEW)
-        for function in unchanged
+        for function in sealed
         for cause in sorted(_acceptable_causes(function) - report.accepted_causes(function).keys())
     )
     return replace(
@@ -239,7 +192,7 @@ def _accepted_left_overs(report: Report) -> list[BaselineEntry]:
 
 
 def _acceptable_causes(function: FunctionReport) -> set[Cause]:
-    return {reason.cause for reason in function.reasons} - {Cause.INTERRUPTED}
+    return function.causes - {Cause.INTERRUPTED}
 
 
 def _stopgap(function: FunctionReport, cause: Cause) -> str:

@@ -71,7 +71,7 @@ def interrupted(report: Report) -> bool:
 def _incomplete(report: Report, function: FunctionReport) -> bool:
     """Accepting a function's findings says nothing of the part that was not analysed."""
     if function.reasons:
-        return not {reason.cause for reason in function.reasons} <= report.accepted_causes(function).keys()
+        return not function.causes <= report.accepted_causes(function).keys()
     if function.scan:  # Its gadgets are in other entries.
         return function.scan.doubtful > 0
     has_unproved = any(finding.status is Status.CANDIDATE for finding in function.findings)

@@ -1,6 +1,7 @@
 """A function's fingerprint changes with what its check can reach, and with nothing else."""
 
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -59,6 +60,7 @@ def test_every_edit_within_reach_changes_it(flags):
 
 TABLE = "unsigned char lines[256 * 64], key[16], nonce[16];\n"
 PADDED = "static const int before[16] = {9}, masks[16] = {EDIT, 1}, after[16] = {8};\n"
+SHORTER = "struct row { unsigned char bytes[EDIT]; long count; } "
 KEEPS_PADDING = "const int *padding(int first) { return first ? before : after; }\n"
 
 
@@ -84,12 +86,69 @@ KEEPS_PADDING = "const int *padding(int first) { return first ? before : after; 
             "1",
             "255",
         ),
+        (SHORTER + "held; int lookup(long at) { return held.bytes[at]; }", "16", "9"),
+        (SHORTER + "; int lookup(struct row **row, long at) { return (*row)->bytes[at]; }", "16", "9"),
+        (
+            SHORTER + "; int lookup(void *any, long at) { struct row *r = any; return r->bytes[at]; }",
+            "16",
+            "9",
+        ),
     ],
-    ids=["another global", "a writer of a member", "a table that is read from its end", "a thread-local"],
+    ids=[
+        "another global",
+        "a writer of a member",
+        "a table that is read from its end",
+        "a thread-local",
+        "the type of a global",
+        "the type of a parameter",
+        "the type of a local",
+    ],
 )
 def test_an_edit_that_leaves_the_instructions_alike_changes_it(source, old, new):
     first, second = (fingerprint(TABLE + source.replace("EDIT", each)) for each in (old, new))
     assert first != second
+
+
+FALLS_THROUGH = """
+    .globl lookup, tail
+    .type lookup, @function
+    .type tail, @function
+lookup: inc %edi
+    .p2align 4
+tail: lea EDIT(%rdi), %eax
+    ret
+"""
+COLD_CASE = """
+    .globl lookup
+    .type lookup, @function
+    .type cold, @function
+cold: mov $EDIT, %eax
+    ret
+    .size cold, . - cold
+lookup: and $1, %edi
+    lea 2f(%rip), %rax
+    movslq (%rax, %rdi, 4), %rdx
+    add %rdx, %rax
+    jmp *%rax
+1:  ret
+    .size lookup, . - lookup
+    .section .rodata
+2:  .long 1b - 2b, cold - 2b
+"""
+
+
+@pytest.mark.parametrize("assembly", [FALLS_THROUGH, COLD_CASE], ids=["falls through", "a cold case"])
+def test_it_covers_code_that_no_instruction_names(assembly):
+    source = f"__asm__({json.dumps('.text' + assembly + '.text')});"
+    assert fingerprint(source.replace("EDIT", "1")) != fingerprint(source.replace("EDIT", "2"))
+
+
+def test_a_fingerprint_that_takes_too_long_costs_only_the_seal(monkeypatch):
+    monkeypatch.setattr("specsym.jobs.function._FINGERPRINT_SECONDS", -math.inf)
+    Path("demo.c").write_text(TABLES + LOOKUP)
+    specsym("check demo.c --write-baseline baseline.json", 0)
+    baseline = json.loads(Path("baseline.json").read_text())
+    assert ([entry["function"] for entry in baseline["entries"]], baseline["seals"]) == (["lookup"], [])
 
 
 def test_a_baseline_seals_each_function_that_is_not_secure_with_its_settings():

@@ -6,23 +6,31 @@ Edits elsewhere in the file mostly leave it alone. Where the parts cannot be tol
 import hashlib
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
+from itertools import count
 from typing import Final, NamedTuple
 
 from specsym.arch.dependence import addresses as accessed_by
 from specsym.arch.dependence import constants_of
+from specsym.arch.flow_base import ControlKind
 from specsym.arch.ir import Instruction, Load
 from specsym.binary.constructors import constructors
+from specsym.binary.dwarf.prototypes import Type
 from specsym.binary.image import Image
 from specsym.binary.pointers.values import LONGEST_BIAS
 from specsym.binary.pointers.writable_globals import WritableGlobals
+from specsym.binary.variables import Variables
 
 _MOST_CODE: Final = 1 << 19
 _MOST_VARIABLES: Final = 100
 """Bytes and objects. Past them, reading the parts would take many seconds."""
 _LARGEST_VARIABLE: Final = 1024
 """Bytes. Of a larger one, the values are not worked out."""
+_CASE: Final = 4
+"""Bytes in an entry of a position-independent jump table."""
+_TRANSFERS: Final = (ControlKind.JUMP, ControlKind.INDIRECT_JUMP, ControlKind.RETURN, ControlKind.TRAP)
+_CALLS: Final = (ControlKind.CALL, ControlKind.INDIRECT_CALL)
 _NUMBER: Final = re.compile(r"[+-]? ?\b(0x[0-9a-f]+|\d+)\b")
 _COUNTER: Final = re.compile(r"\.\d+$")
 """gcc numbers the static variables of a file."""
@@ -40,10 +48,14 @@ class Fingerprints:
     def __init__(self, image: Image) -> None:
         self._image, self._globals = image, WritableGlobals.of(image)
         self._code, self._data = self._globals.survey.code, self._globals.survey.data
+        self._variables = Variables(image)
         self._part = cache(self._read)
 
-    def of(self, functions: Iterable[int]) -> str:
-        return (self._image.arch.names_whole_addresses and self._of_reach(functions)) or self._of_everything
+    def of(self, functions: Sequence[int]) -> str:
+        if self._image.arch.names_whole_addresses and (digest := self._of_reach(functions)):
+            return digest
+        types = [each for function in functions for each in self._types(function)]
+        return _digest((self._of_everything, *_layouts(types))).hex()
 
     def _of_reach(self, functions: Iterable[int]) -> str | None:
         """Each part goes by the order in which it is met. None if they are too many, or thread-local."""
@@ -96,9 +108,39 @@ class Fingerprints:
         return range(start, end)
 
     def _read(self, span: range) -> _Part:
+        self._code.on_work()
         addresses: list[int] = []
-        read = self._instructions if self._code.holds(span.start) else self._contents
+        read = self._function if self._code.holds(span.start) else self._contents
         return _Part(_digest(read(span, addresses)), tuple(addresses))
+
+    def _function(self, span: range, addresses: list[int]) -> Iterator[object]:
+        yield from self._instructions(span, addresses)
+        listing = [each for each in self._code.listing(span) if each.kind is not ControlKind.PADDING]
+        if any(each.kind is ControlKind.INDIRECT_JUMP for each in listing):
+            addresses += [at for table in addresses for at in self._cases(table) if at not in span]
+        # A compiler ends a function with a call only if that never returns.
+        ends = (*_TRANSFERS, *_CALLS) if self._code.is_delimited(span.start) else _TRANSFERS
+        if not (listing and listing[-1].kind in ends) and self._code.holds(span.stop):
+            addresses.append(span.stop)
+        meant = (self._data.word_at(at) if self._image.is_linkage(at) else at for at in addresses)
+        named = filter(None, (self._variables.global_at(address, span.start) for address in meant))
+        yield from _layouts([*self._types(span.start), *(each.type for each in named)])
+
+    def _types(self, function: int) -> list[Type]:
+        """They say what is in bounds. A header may give a prototype where there is no debug information."""
+        prototype = self._image.prototype(function)
+        parameters = prototype.parameters if prototype else ()
+        return [*(each.type for each in parameters), *self._variables.types_in(function)]
+
+    def _cases(self, table: int) -> Iterator[int]:
+        """If it is a jump table. One of them may lie in a cold part that nothing else names."""
+        for at in count(table, _CASE) if not self._code.holds(table) else ():
+            distance = self._image.read(at, _CASE)
+            if distance is None or (at != table and self._code.forming(at)):
+                return
+            if not self._code.holds(case := table + int.from_bytes(distance, "little", signed=True)):
+                return
+            yield case
 
     def _instructions(self, span: range, addresses: list[int]) -> Iterator[object]:
         at = span.start
@@ -168,6 +210,18 @@ class Fingerprints:
 
     def _is_address(self, value: int) -> bool:
         return bool(self._image.segment_at(value) or self._image.import_at(value))
+
+
+def _layouts(types: list[Type]) -> Iterator[object]:
+    """With all that they hold or point to."""
+    seen = set[object]()
+    for each in types:
+        members = tuple((member.offset, member.type.name, member.type.size) for member in each.members)
+        scalar = (each.is_signed, each.highest, each.stated_alignment)
+        if (layout := (each.kind, each.name, each.size, members, *scalar)) not in seen:
+            seen.add(layout)
+            yield layout
+            types += filter(None, (each.element, *(member.type for member in each.members)))
 
 
 def _digest(items: Iterable[object]) -> bytes:

@@ -139,7 +139,7 @@ def _confirmed(
 ) -> list[Finding | None]:
     image = scans.jobs[0].image
     checks = check_gadgets(scans, {image: scan}, execution, progress)[image]
-    stop_if_interrupted({reason.cause for reason in report.reasons} for report in checks.values())
+    stop_if_interrupted(report.causes for report in checks.values())
     confirmation = Confirmation(image.get(), checks, scans.request.limits)
     return [confirmation.outcome(gadget, first_loads=scan.first_loads) for gadget in scan.gadgets]
 
