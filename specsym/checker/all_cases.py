@@ -174,6 +174,7 @@ class AllCases:
                 raise _ForksTooRough
         self._require_instructions(total.suspects.keys())
         check.conclude()
+        check.place_for_windows((*self.ignored, *(total.suspects if self._lists_suspects else ())))
         return check
 
     def _doubtful(

@@ -117,7 +117,10 @@ class LeftoverSecrets:
                 other = prepare(self._image, moved, self._library, clock, earlier=call)
                 left = left.joined(secrets_left(other, spans, effort))
                 placements.add(placement, other.observer)
-            left = left._replace(is_complete=left.is_complete and placements.shortfall() is None)
+            if placements.shortfall():
+                anywhere = prepare(self._image, request, self._library, clock, earlier=call)
+                anywhere.observer.low_bits.are_unknown = True
+                left = left.joined(secrets_left(anywhere, spans, effort))
         self._found |= left.words
         analysis = WritableGlobals.of(self._image)
         self._strayed |= {span: function for span in left.strayed if not analysis.is_only_named(span)}

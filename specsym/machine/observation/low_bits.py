@@ -24,6 +24,7 @@ _PAGE_BITS: Final = PAGE.bit_length() - 1
 _LARGEST_ROUNDING: Final = 1 << 21
 _OPAQUE: Final = -1
 """In place of a period: the low bits are used, in a way that shows none."""
+_COMPARISONS: Final = ("eq", "ult", "slt")
 _MOVING_WITH_POINTER: Final = ("add", "sub", "select", "zext", "sext", "extract", "concat")
 
 
@@ -61,6 +62,7 @@ class LowBits:
         self.could_fork = False
         self._forked: dict[Movable, int] = {}
         self._opaque: set[Movable] = set()
+        self._postponed: set[tuple[AbstractValue, int]] = set()
         self.refined = PointerDistances(domain).refined
         self._sources: defaultdict[AbstractValue, set[_Source]] = defaultdict(set)
         self._demands: dict[AbstractValue, set[int]] = {}
@@ -133,10 +135,8 @@ class LowBits:
         if operation is operations.realign_frame(operation.bits):
             self.frame_alignment = max(self.frame_alignment, period)
             return None
-        # A window often takes a stray pointer for data, and its branches go either way whatever they test.
         if transient and not _rounds_down(operation, operands):
-            self._use_opaquely(operands if self.forks and period > 1 else ())
-            return None
+            return self._inspected_in_window(operation, operands, period)
         if not is_exact and all(LOST in pointer.anchors and not pointer.fixed for pointer in pointers):
             # Data that was joined with a stale pointer often leaves the result open, wherever that pointed.
             anywhere = self._at_any_placement(operation, operands, period)
@@ -150,6 +150,25 @@ class LowBits:
         if self.are_unknown and any(self._varies(pointer, period) for pointer in pointers):
             return self._at_any_placement(operation, operands, period)
         return None
+
+    def _inspected_in_window(
+        self, operation: Operation, operands: Sequence[AbstractValue], period: int
+    ) -> AbstractValue | None:
+        self._use_opaquely(operands if self.forks and period > 1 else ())
+        # A window's branches go either way, whatever they compare.
+        if operation.name in _COMPARISONS:
+            return None
+        pointers, anywhere = _inspected(operands), self._at_any_placement(operation, operands, period)
+        is_blurred = all(LOST in pointer.anchors and not pointer.fixed for pointer in pointers)
+        if is_blurred and self._domain.result(operation, *operands).includes(anywhere):
+            return None
+        self._postponed.update((pointer, period) for pointer in pointers)
+        return anywhere if self.are_unknown and any(self._varies(each, period) for each in pointers) else None
+
+    def require_postponed(self) -> None:
+        """The periods that only windows show. A window that leaks anyway often takes a pointer for data."""
+        while self._postponed:
+            self._demand(*self._postponed.pop())
 
     def _use_opaquely(self, operands: Sequence[AbstractValue]) -> None:
         """Such a use sees an object where it lies, and not at a path's offset. So forks cannot cover it."""
@@ -279,7 +298,7 @@ def _period(operation: Operation, operands: Sequence[AbstractValue]) -> int:
         # Whole bytes are how a pointer is copied.
         top = operation.offset + operation.bits
         return 1 << top if operation.bits % 8 and top <= _PAGE_BITS else 0
-    if name in ("eq", "ult", "slt"):
+    if name in _COMPARISONS:
         return 1 << bits if bits == 8 else any(LOST in each.anchors for each in operands)
     pointer, other = operands[::-1] if name in ("and", "or", "xor") and operands[1].anchors else operands
     if other.anchors:

@@ -232,6 +232,28 @@ void masks_a_pointer_when_mispredicted(uint8_t *out, uint8_t secret, size_t unus
         TRANSMIT(((volatile uint8_t *)out)[29 + ((uintptr_t)out & 3)]);
 }
 
+/* In these three, no architectural path looks at the pointer's low bits. */
+//: leak pht args=secret[1]
+//: leak pht args=secret[1],0..1
+void keeps_a_secret_at_odd_addresses_when_mispredicted(const uint8_t *secret, size_t unused) {
+    if (!limit)
+        TRANSMIT(secret[0] & -((uintptr_t)secret & 1));
+}
+
+//: leak pht args=public[1]
+//: leak pht args=public[1],0..1
+void indexes_by_low_bits_when_mispredicted(const uint8_t *out, size_t unused) {
+    if (!limit)
+        TRANSMIT(((volatile uint8_t *)table)[(uintptr_t)out & 63]);
+}
+
+//: secure args=public[1]
+//: secure args=public[1],0..1
+void indexes_within_bounds_by_low_bits_when_mispredicted(const uint8_t *out, size_t unused) {
+    if (!limit)
+        TRANSMIT(((volatile uint8_t *)table)[(uintptr_t)out & 15]);
+}
+
 /* Rounding hides the secret, unless `out` is one byte before a word. */
 //: leak seq args=public[32],secret variant=seq
 void rounds_a_secret_address(uint8_t *out, uint8_t secret) {
@@ -244,6 +266,15 @@ void keeps_a_key_when_unaligned(const uint8_t *out, uint8_t key) {
     TRANSMIT(unaligned_key);
     if ((uintptr_t)out & 1)
         unaligned_key = key;
+}
+
+/* That is past the placements at which an earlier call is run. */
+static volatile uint8_t rare_key;
+//: leak seq args=public[8],secret variant=seq screen=true
+void keeps_a_key_at_one_placement(const uint8_t *out, uint8_t key) {
+    TRANSMIT(rare_key);
+    if (((uintptr_t)out & 63) == 40)
+        rare_key = key;
 }
 
 /* It reads the key of the last call only where `out` is not aligned. */
