@@ -22,7 +22,7 @@ class Limits:
     earlier_call_effort: int = 100_000
     """For each function that is run first, to see whether it leaves a secret in a global."""
     earlier_call_placements: int = 16
-    """At which each of them is run, if it depends on alignment. One run with low bits unknown covers the rest."""
+    """At which each is run, if it depends on alignment. One run with the low bits unknown covers the rest."""
 
     # One path, in the screen or the search
     call_depth: int = 256

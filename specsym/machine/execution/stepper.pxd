@@ -28,7 +28,7 @@ cdef class Stepper:
     cdef readonly ConstantAccesses accesses
     cdef readonly long instructions, ticked, dispatches
     cdef readonly u64 branch
-    cdef object _host, _arch, _ends_window, _drains_stores, _pushed, _stack_start
+    cdef object _routines, _arch, _ends_window, _drains_stores, _pushed, _stack_start
     cdef dict _points, _unread, _predicted, _runnable
     cdef list _tops
     cdef _Runnable _last_branch, _previous
@@ -55,7 +55,7 @@ cdef class Stepper:
     @cython.locals(twin=State, predictions=list)
     cdef list _branch(self, State state, _Runnable code)
     @cython.locals(each=State, predictions=list)
-    cdef list _jump(self, State state, instruction, site, target, likely)
-    cdef _push_frame(self, State state, u64 return_address)
-    cdef _anchor_stack(self, State state)
-    cdef list _return(self, State state, instruction, site, target)
+    cpdef list jump_to(self, State state, instruction, site, target, likely)
+    cpdef push_frame(self, State state, u64 return_address)
+    cpdef anchor_stack(self, State state)
+    cpdef list return_to(self, State state, instruction, site, target)

@@ -1,6 +1,6 @@
 """Runs a state for one block, and gives its successors: the right ones and the mispredicted."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Final
 
 from specsym.arch.ir import Flow, Instruction
@@ -12,15 +12,16 @@ from specsym.machine.execution.armed_edges import ArmedEdges
 from specsym.machine.execution.code import BoundCode
 from specsym.machine.execution.indirect_jumps import each_target
 from specsym.machine.execution.repeat import run_repeat
+from specsym.machine.execution.routine_calls import RoutineCalls
 from specsym.machine.execution.split_epilogues import SplitEpilogues
-from specsym.machine.execution.summary_host import SummaryHost, Transfer
+from specsym.machine.execution.summary_host import SummaryHost
 from specsym.machine.observation.offsets import OffsetNeeded
 from specsym.machine.stages.interface import FunctionUnderTest, Stage
 from specsym.machine.state import Misprediction, PathEnd, Registers, State
 from specsym.machine.values.abstract import NOTHING, AbstractValue
 from specsym.machine.values.terms import Content, Term, Value, constant, is_input
 from specsym.model.findings import Channel
-from specsym.model.rules.windows import SUMMARY_LENGTH, store_buffer_drainers, window_enders
+from specsym.model.rules.windows import store_buffer_drainers, window_enders
 from specsym.model.stops import Cause, Stop
 
 _TRANSFERS: Final = (Flow.CALL, Flow.JUMP, Flow.BRANCH, Flow.RETURN)
@@ -55,7 +56,6 @@ class Stepper:
         self.function = function
         self.values = values = accesses.semantics.values
         self.accesses = accesses
-        self._host = host
         self._arch = arch = function.initial.image.arch
         self._stack_slot, self._pushed = arch.convention.stack_pointer, arch.convention.stack_arguments
         self._stack_start, self._outside = arch.layout.stack_start, arch.layout.return_address
@@ -84,6 +84,7 @@ class Stepper:
         """Those run, and those of them that the clock has counted."""
         self.code = BoundCode(function, values, accesses)
         self.armed, self.epilogues = ArmedEdges(self), SplitEpilogues(function.initial.image)
+        self._routines = RoutineCalls(self, host)
         self.report_to(accesses.stage)
 
     def report_to(self, stage: Stage) -> None:
@@ -240,18 +241,18 @@ class Stepper:
             return self._branch(state, code)
         target = code.program.target()
         if code.flow is _RETURN:
-            return self._return(state, code.last, code.site, target)
+            return self.return_to(state, code.last, code.site, target)
         # A call to the next instruction only fetches the program counter.
         if code.flow is _CALL and target != state.pc:
-            self._push_frame(state, state.pc)
+            self.push_frame(state, state.pc)
         if code.flow is _CALL or code.flow is _JUMP:
-            return self._jump(state, code.last, code.site, target, ())
+            return self.jump_to(state, code.last, code.site, target, ())
         return self._special(state, code.last, code.site)
 
     def _special(self, state: State, last: Instruction, site: Site) -> list[State]:
         flow = last.flow
         if flow is Flow.REPEAT:
-            return self._forking(state, last.address, site, lambda host: run_repeat(host, last))
+            return self._routines.in_place(state, site, lambda host: run_repeat(host, last))
         if state.source is not None and flow in self._ends_window:
             return []
         if flow in self._drains_stores:
@@ -261,8 +262,8 @@ class Stepper:
             return []
         if flow is Flow.SYSTEM_CALL:
             state.entered_from = last.address
-            return self._forking(
-                state, last.address, site, lambda host: self.function.routines.system_call(host, last)
+            return self._routines.in_place(
+                state, site, lambda host: self.function.routines.system_call(host, last)
             )
         if flow is Flow.UNSUPPORTED:
             raise Stop(Cause.UNSUPPORTED_INSTRUCTION, f"`{last.text}` is not supported", last.address)
@@ -331,7 +332,7 @@ class Stepper:
                         successors += self._mispredicted(twin, predictions, tested)
         return successors
 
-    def _jump(
+    def jump_to(
         self, state: State, instruction: Instruction | None, site: Site, target: Value, likely: Iterable[int]
     ) -> list[State]:
         predictions = self._predictions(state, instruction)
@@ -360,22 +361,22 @@ class Stepper:
             self.dispatches, self.dispatched_on = self.dispatches + 1, target
         return successors
 
-    def _push_frame(self, state: State, return_address: int) -> None:
+    def push_frame(self, state: State, return_address: int) -> None:
         if len(state.calls.frames) >= self._deepest:
             raise Stop(Cause.LIMIT, f"calls nest more than {self._deepest} deep", state.entered_from)
         stack_pointer, state.offsets = state.registers.constant(self._stack_slot), ()
         state.enter(
             return_address, 0 if stack_pointer is None else (stack_pointer + self._pushed) % _ADDRESSES
         )
-        self._anchor_stack(state)
+        self.anchor_stack(state)
 
-    def _anchor_stack(self, state: State) -> None:
+    def anchor_stack(self, state: State) -> None:
         stack_pointer = state.registers.constant(self._stack_slot)
         top = state.calls.top if state.calls.frames else self._tops[state.call_number]
         if stack_pointer is not None and top:
             state.registers.put(self._stack_slot, self.values.domain.pointer(stack_pointer, top - 1))
 
-    def _return(
+    def return_to(
         self, state: State, instruction: Instruction | None, site: Site, target: Value
     ) -> list[State]:
         """Thunks call and return out of step, so the stack pointer says which frames end."""
@@ -399,7 +400,7 @@ class Stepper:
         is_diverted = leaves and (state.source or address is None) and address != outside
         if is_diverted and target is not NOTHING and not self.epilogues.is_half_run(state, site.address, top):
             # A store may have reached the return address, or the frame pointer that leads to it.
-            return self._jump(state, instruction, site, target, (outside,))
+            return self.jump_to(state, instruction, site, target, (outside,))
         if address == outside or (leaves and (address is None or state.source)):
             if state.source is None:
                 self.reveal(state, site, target)
@@ -408,8 +409,8 @@ class Stepper:
                     state.pc = outside
                     return [state]
             return self._leave(state, instruction)
-        self._anchor_stack(state)
-        return self._jump(state, instruction, site, target, (caller,))
+        self.anchor_stack(state)
+        return self.jump_to(state, instruction, site, target, (caller,))
 
     def _leave(self, state: State, instruction: Instruction | None) -> list[State]:
         """The function that was called from outside returns."""
@@ -449,45 +450,7 @@ class Stepper:
         self.instructions += 1
         self.tick()
         self.stage.entered(state, None)
-        called, site = state.pc, Site(state.entered_from or state.pc, 0, Channel.BRANCH)
-        successors = []
-        for host, transfer in self._host.runs(self, state, called, site, routine):
-            after, at = host.state, Site(host.origin, 0, Channel.BRANCH)
-            if transfer:
-                successors += self._transfer(after, at, transfer)
-            else:
-                successors += [after] if after.pc != called else self._return_from_routine(after, at)
-        for successor in successors if state.source is not None else ():
-            successor.depth += SUMMARY_LENGTH
-        return successors
-
-    def _transfer(self, state: State, site: Site, transfer: Transfer) -> list[State]:
-        self.accesses.attach(state)
-        if transfer.returns_to is not None:
-            self._push_frame(state, transfer.returns_to)
-        elif (stack_pointer := constant(state.registers[self._stack_slot])) is not None:
-            state.frames = tuple(
-                frame for frame in state.frames if not frame.top or frame.top > stack_pointer
-            )
-            self._anchor_stack(state)
-        return self._jump(state, None, site, transfer.target, ())
-
-    def _return_from_routine(self, state: State, site: Site) -> list[State]:
-        convention, word = self._arch.convention, self._arch.word
-        self.accesses.attach(state)
-        if convention.link is not None:
-            return self._return(state, None, site, state.registers[convention.link])
-        stack_pointer = state.registers[convention.stack_pointer]
-        target = self.accesses.load(
-            stack_pointer, Site(site.address, 0, Channel.LOAD, word, word, frame_slot=True)
-        )
-        state.registers[convention.stack_pointer] = self.values.offset(stack_pointer, word)
-        return self._return(state, None, site, target)
-
-    def _forking(
-        self, state: State, start: int, site: Site, routine: Callable[[SummaryHost], None]
-    ) -> list[State]:
-        return [host.state for host, _ in self._host.runs(self, state, start, site, routine)]
+        return self._routines.call(state, routine)
 
 
 def _still_there(pointers: frozenset[AbstractValue], dead: range) -> frozenset[AbstractValue]:

@@ -7,12 +7,23 @@ An object's *period* is the distance after which its placements look alike to th
 from collections import defaultdict
 from collections.abc import Sequence
 from math import lcm
-from typing import Final, NamedTuple
+from typing import Final
 
 from specsym.arch import operations
 from specsym.arch.operations import Operation
-from specsym.binary.elf.memory import LINE, PAGE
+from specsym.binary.elf.memory import PAGE
 from specsym.machine.observation.distances import PointerDistances
+from specsym.machine.observation.inspections import (
+    COMPARISONS,
+    OPAQUE,
+    Source,
+    inspected_pointers,
+    is_scrambled,
+    period_of,
+    public_pointers,
+    rounds_down,
+    source_of,
+)
 from specsym.machine.observation.movables import Movables
 from specsym.machine.observation.offsets import Offsets, assumed_offset, result_at
 from specsym.machine.values.abstract import LOST, NOTHING, ONLY_LOST, AbstractValue
@@ -20,29 +31,7 @@ from specsym.machine.values.domain import Domain
 from specsym.machine.values.terms import Value
 from specsym.model.placement import Movable
 
-_PAGE_BITS: Final = PAGE.bit_length() - 1
-_LARGEST_ROUNDING: Final = 1 << 21
-_OPAQUE: Final = -1
-"""In place of a period: the low bits are used, in a way that shows none."""
-_COMPARISONS: Final = ("eq", "ult", "slt")
 _MOVING_WITH_POINTER: Final = ("add", "sub", "select", "zext", "sext", "extract", "concat")
-
-
-class _Source(NamedTuple):
-    """A value that one which lost its anchor was made from."""
-
-    abstract: AbstractValue
-    shifted_right: int = 0
-    period: int = 0
-    """If only so many of its low values are left."""
-
-    def demanded(self, period: int) -> tuple[AbstractValue, int]:
-        """0 if the bits that are demanded all lie below it. A period of 1 is a test of the whole value."""
-        if period == _OPAQUE:
-            return self.abstract, period
-        if self.shifted_right < 0 and period > 1 and period.bit_count() == 1:
-            return self.abstract, period >> -self.shifted_right if period > 1 << -self.shifted_right else 0
-        return self.abstract, self.period or period << max(self.shifted_right, 0)
 
 
 class LowBits:
@@ -64,7 +53,7 @@ class LowBits:
         self._opaque: set[Movable] = set()
         self._postponed: set[tuple[AbstractValue, int]] = set()
         self.refined = PointerDistances(domain).refined
-        self._sources: defaultdict[AbstractValue, set[_Source]] = defaultdict(set)
+        self._sources: defaultdict[AbstractValue, set[Source]] = defaultdict(set)
         self._demands: dict[AbstractValue, set[int]] = {}
 
     @property
@@ -80,19 +69,21 @@ class LowBits:
         self, result: AbstractValue, operation: Operation | None, operands: Sequence[AbstractValue]
     ) -> None:
         is_moved = operation is None or operation.name in _MOVING_WITH_POINTER
-        if self.forks and (result.secret or not is_moved) and not _is_scrambled(result):
+        if self.forks and (result.secret or not is_moved) and not is_scrambled(result):
             self._use_opaquely(operands)
         if not result.secret and not (operation and self._is_distance(operation, operands)):
-            for pointer in _pointers(operands):
-                self._derive(result, _source(pointer, operation, operands))
+            for pointer in public_pointers(operands):
+                self._derive(result, source_of(pointer, operation, operands))
 
     def mixed(self, operands: Sequence[AbstractValue]) -> None:
         is_mask = any(each.fixed and not each.anchors and (each.low + 1) % PAGE <= 1 for each in operands)
-        if self.forks and not is_mask and not any(map(_is_scrambled, operands)):
+        if self.forks and not is_mask and not any(map(is_scrambled, operands)):
             self._use_opaquely(operands)
 
     def is_inspection(self, operation: Operation, operands: Sequence[AbstractValue]) -> bool:
-        return NOTHING not in operands and bool(_inspected(operands) and self._period(operation, operands))
+        return NOTHING not in operands and bool(
+            inspected_pointers(operands) and self._period(operation, operands)
+        )
 
     def placed(
         self, operation: Operation, operands: Sequence[AbstractValue], offsets: Offsets, *, transient: bool
@@ -101,7 +92,7 @@ class LowBits:
         if (movable := self._masked_object(operation, operands)) is None:
             return None
         is_assumed = any(start == movable.start for start, _, _ in offsets)
-        if transient and not is_assumed and not _rounds_down(operation, operands):
+        if transient and not is_assumed and not rounds_down(operation, operands):
             return None
         if (offset := assumed_offset(offsets, movable, period := self._period(operation, operands))) is None:
             return None
@@ -131,11 +122,11 @@ class LowBits:
     def inspected(
         self, operation: Operation, operands: Sequence[AbstractValue], *, transient: bool, is_exact: bool
     ) -> AbstractValue | None:
-        period, pointers = self._period(operation, operands), _inspected(operands)
+        period, pointers = self._period(operation, operands), inspected_pointers(operands)
         if operation is operations.realign_frame(operation.bits):
             self.frame_alignment = max(self.frame_alignment, period)
             return None
-        if transient and not _rounds_down(operation, operands):
+        if transient and not rounds_down(operation, operands):
             return self._inspected_in_window(operation, operands, period)
         if not is_exact and all(LOST in pointer.anchors and not pointer.fixed for pointer in pointers):
             # Data that was joined with a stale pointer often leaves the result open, wherever that pointed.
@@ -156,9 +147,9 @@ class LowBits:
     ) -> AbstractValue | None:
         self._use_opaquely(operands if self.forks and period > 1 else ())
         # A window's branches go either way, whatever they compare.
-        if operation.name in _COMPARISONS:
+        if operation.name in COMPARISONS:
             return None
-        pointers, anywhere = _inspected(operands), self._at_any_placement(operation, operands, period)
+        pointers, anywhere = inspected_pointers(operands), self._at_any_placement(operation, operands, period)
         is_blurred = all(LOST in pointer.anchors and not pointer.fixed for pointer in pointers)
         if is_blurred and self._domain.result(operation, *operands).includes(anywhere):
             return None
@@ -173,7 +164,7 @@ class LowBits:
     def _use_opaquely(self, operands: Sequence[AbstractValue]) -> None:
         """Such a use sees an object where it lies, and not at a path's offset. So forks cannot cover it."""
         for pointer in (each for each in operands if each.anchors):
-            self._demand(pointer, _OPAQUE)
+            self._demand(pointer, OPAQUE)
 
     def require(self, movable: Movable, period: int) -> None:
         if movable.alignment % period:
@@ -181,13 +172,13 @@ class LowBits:
 
     def _period(self, operation: Operation, operands: Sequence[AbstractValue]) -> int:
         if operation.name != "shl":
-            return _period(operation, operands)
+            return period_of(operation, operands)
         # `p >> 6 << 6` rounds down.
         value, count = operands
         sources = self._sources.get(value, ())
         return count.fixed and any(0 < each.shifted_right == count.low for each in sources)
 
-    def _derive(self, result: AbstractValue, source: _Source) -> None:
+    def _derive(self, result: AbstractValue, source: Source) -> None:
         self._sources[result].add(source)
         # Equal values share an abstract value, and an operation on an abstract value is computed only once.
         for period in list(self._demands.get(result, ())):
@@ -201,9 +192,9 @@ class LowBits:
                 continue
             self._demands.setdefault(abstract, set()).add(period)
             for movable in self._objects(abstract):
-                if period == _OPAQUE:
+                if period == OPAQUE:
                     self._opaque.add(movable)
-                self.require(movable, self._forked.get(movable, 1) if period == _OPAQUE else period)
+                self.require(movable, self._forked.get(movable, 1) if period == OPAQUE else period)
             pending += [source.demanded(period) for source in self._sources.get(abstract, ())]
 
     def _has_moved_bits(self, pointers: Sequence[AbstractValue]) -> bool:
@@ -250,74 +241,3 @@ class LowBits:
         return self._domain.make(
             operation.bits, low, high, 0, mask, secret, inputs, result.foreign, result.anchors, other.read
         )
-
-
-def _pointers(operands: Sequence[AbstractValue]) -> list[AbstractValue]:
-    return [each for each in operands if each.anchors and not each.secret]
-
-
-def _inspected(operands: Sequence[AbstractValue]) -> list[AbstractValue]:
-    """With those that a secret indexes: where the object lies decides whether rounding hides the index."""
-    return [each for each in operands if each.anchors and not (each.secret and LOST in each.anchors)]
-
-
-def _is_scrambled(result: AbstractValue) -> bool:
-    """Whether nothing is known of it that could depend on a pointer's low bits."""
-    return result.secret & 0xFF == 0xFF and result.high - result.low >= PAGE
-
-
-def _rounds_down(operation: Operation, operands: Sequence[AbstractValue]) -> bool:
-    return operation.name == "and" and LOST not in operands[0].anchors and operands[1].low >= PAGE
-
-
-def _source(
-    pointer: AbstractValue, operation: Operation | None, operands: Sequence[AbstractValue]
-) -> _Source:
-    if operation is None:
-        return _Source(pointer)
-    count = operands[-1].low if operands[-1].fixed else 0
-    if operation.name in ("lshr", "ashr"):
-        return _Source(pointer, min(count, operation.bits))
-    if operation.name == "concat" and pointer is not operands[1]:
-        # A write to a register's low byte leaves the rest of an old pointer above it.
-        return _Source(pointer, -operation.operand_bits[1])
-    if operation.name == "shl" and 0 < operation.bits - count <= _PAGE_BITS:
-        return _Source(pointer, period=1 << operation.bits - count)
-    return _Source(pointer, operation.offset)
-
-
-def _period(operation: Operation, operands: Sequence[AbstractValue]) -> int:
-    """Over which the result tests or rounds a pointer among the operands. 0 if it does neither.
-
-    A shift counts only once its result is tested, since vector code shifts whatever a spare lane holds.
-    """
-    name, bits = operation.name, operation.operand_bits[0]
-    if name == "extract":
-        if operation is operations.idle_bit(bits, operation.offset):
-            return 0
-        # Whole bytes are how a pointer is copied.
-        top = operation.offset + operation.bits
-        return 1 << top if operation.bits % 8 and top <= _PAGE_BITS else 0
-    if name in _COMPARISONS:
-        return 1 << bits if bits == 8 else any(LOST in each.anchors for each in operands)
-    pointer, other = operands[::-1] if name in ("and", "or", "xor") and operands[1].anchors else operands
-    if other.anchors:
-        return 0
-    if (
-        name == "or"
-        and LOST in pointer.anchors
-        and other.high < PAGE
-        and not (other.known | other.unknown) & 0x80
-    ):
-        # Compilers join two `setcc` results by a wide `or`, with leftovers above them. Those are no mask.
-        return 1 << ((other.known | other.unknown) & 0xFF | 1).bit_length()
-    if name == "xor" and (LOST in pointer.anchors or not other.fixed):
-        return 0
-    if name in ("and", "or", "xor") and other.high < PAGE:
-        return other.high and 1 << other.high.bit_length()
-    largest = PAGE if LOST in pointer.anchors else _LARGEST_ROUNDING
-    if name == "and" and (dropped := (1 << bits) - 1 - other.low) < largest:
-        return min(1 << dropped.bit_length(), PAGE)
-    if name in ("urem", "udiv") and other.fixed and 0 < other.low <= PAGE:
-        return other.low if other.low.bit_count() == 1 else lcm(other.low, LINE)
-    return 0
