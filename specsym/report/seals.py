@@ -1,4 +1,4 @@
-"""Seals tell whether a function, the settings of its check and its entries in a baseline are as they were."""
+"""Seals let a function that has not changed pass the gate, wherever its time-out falls."""
 
 import hashlib
 from collections import defaultdict
@@ -17,7 +17,7 @@ _BY_THE_CLOCK: Final = frozenset({Cause.TIMEOUT, Cause.SOLVER})
 
 
 class Seal(msgspec.Struct, frozen=True, order=True):
-    """A digest of a function, the settings of its check and its entries."""
+    """Tells whether a function, the settings of its check and its entries are as they were."""
 
     target: str
     function: str

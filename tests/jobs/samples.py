@@ -1,5 +1,6 @@
 """Jobs that misbehave on request, and a library to check."""
 
+import mmap
 import os
 import signal
 import subprocess
@@ -65,7 +66,9 @@ class Sample:
             case "raise":
                 raise KeyError("oops")
             case "greedy":
-                _hoard = b"x" * (200 << 20)
+                # Fresh pages: `malloc` could reuse what earlier tests left free in the parent's heap.
+                _hoard = mmap.mmap(-1, 200 << 20, mmap.MAP_PRIVATE)
+                _hoard[:: mmap.PAGESIZE] = b"x" * (len(_hoard) // mmap.PAGESIZE)
                 time.sleep(1000)
             case "modest":
                 time.sleep(0.3)

@@ -13,7 +13,7 @@ from specsym.model.findings import Channel
 from specsym.model.rules.windows import SUMMARY_LENGTH
 
 
-class ControlFlow(Runner, Protocol):
+class FlowRunner(Runner, Protocol):
     """The stepper's own calls, jumps and returns."""
 
     def push_frame(self, state: State, return_address: int) -> None: ...
@@ -30,7 +30,7 @@ class ControlFlow(Runner, Protocol):
 
 
 class RoutineCalls:
-    def __init__(self, stepper: ControlFlow, host: type[SummaryHost]) -> None:
+    def __init__(self, stepper: FlowRunner, host: type[SummaryHost]) -> None:
         self._stepper, self._host = stepper, host
         self._arch = stepper.function.initial.image.arch
 

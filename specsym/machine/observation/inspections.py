@@ -16,7 +16,7 @@ OPAQUE: Final = -1
 COMPARISONS: Final = ("eq", "ult", "slt")
 
 
-class Source(NamedTuple):
+class BitSource(NamedTuple):
     """A value that one which lost its anchor was made from."""
 
     abstract: AbstractValue
@@ -53,18 +53,18 @@ def rounds_down(operation: Operation, operands: Sequence[AbstractValue]) -> bool
 
 def source_of(
     pointer: AbstractValue, operation: Operation | None, operands: Sequence[AbstractValue]
-) -> Source:
+) -> BitSource:
     if operation is None:
-        return Source(pointer)
+        return BitSource(pointer)
     count = operands[-1].low if operands[-1].fixed else 0
     if operation.name in ("lshr", "ashr"):
-        return Source(pointer, min(count, operation.bits))
+        return BitSource(pointer, min(count, operation.bits))
     if operation.name == "concat" and pointer is not operands[1]:
         # A write to a register's low byte leaves the rest of an old pointer above it.
-        return Source(pointer, -operation.operand_bits[1])
+        return BitSource(pointer, -operation.operand_bits[1])
     if operation.name == "shl" and 0 < operation.bits - count <= _PAGE_BITS:
-        return Source(pointer, period=1 << operation.bits - count)
-    return Source(pointer, operation.offset)
+        return BitSource(pointer, period=1 << operation.bits - count)
+    return BitSource(pointer, operation.offset)
 
 
 def period_of(operation: Operation, operands: Sequence[AbstractValue]) -> int:

@@ -16,7 +16,7 @@ from specsym.machine.observation.distances import PointerDistances
 from specsym.machine.observation.inspections import (
     COMPARISONS,
     OPAQUE,
-    Source,
+    BitSource,
     inspected_pointers,
     is_scrambled,
     period_of,
@@ -53,7 +53,7 @@ class LowBits:
         self._opaque: set[Movable] = set()
         self._postponed: set[tuple[AbstractValue, int]] = set()
         self.refined = PointerDistances(domain).refined
-        self._sources: defaultdict[AbstractValue, set[Source]] = defaultdict(set)
+        self._sources: defaultdict[AbstractValue, set[BitSource]] = defaultdict(set)
         self._demands: dict[AbstractValue, set[int]] = {}
 
     @property
@@ -150,7 +150,11 @@ class LowBits:
         if operation.name in COMPARISONS:
             return None
         pointers, anywhere = inspected_pointers(operands), self._at_any_placement(operation, operands, period)
-        is_blurred = all(LOST in pointer.anchors and not pointer.fixed for pointer in pointers)
+        are_lost = all(LOST in pointer.anchors for pointer in pointers)
+        # Load hardening ors data with a mask made from the stack pointer. Setting bits singles out none.
+        if are_lost and operation.name == "or":
+            return None
+        is_blurred = are_lost and not any(pointer.fixed for pointer in pointers)
         if is_blurred and self._domain.result(operation, *operands).includes(anywhere):
             return None
         self._postponed.update((pointer, period) for pointer in pointers)
@@ -178,7 +182,7 @@ class LowBits:
         sources = self._sources.get(value, ())
         return count.fixed and any(0 < each.shifted_right == count.low for each in sources)
 
-    def _derive(self, result: AbstractValue, source: Source) -> None:
+    def _derive(self, result: AbstractValue, source: BitSource) -> None:
         self._sources[result].add(source)
         # Equal values share an abstract value, and an operation on an abstract value is computed only once.
         for period in list(self._demands.get(result, ())):
