@@ -160,7 +160,9 @@ class AllCases:
     def _check(self, request: Request, added: tuple[Argument, ...]) -> Pipeline:
         request = replace(request, arguments=request.arguments + added)
         check = Pipeline(self._image, request, self._summaries, self._clock)
-        check.function.observer.low_bits.forks = self._forks
+        low_bits = check.function.observer.low_bits
+        # A list only guides repairs, which a check then proves.
+        low_bits.forks, low_bits.counts_windows = self._forks, not self._lists_suspects
         return check
 
     def _screened(self, request: Request, added: tuple[Argument, ...]) -> Generator[Case, None, Pipeline]:
@@ -174,7 +176,6 @@ class AllCases:
                 raise _ForksTooRough
         self._require_instructions(total.suspects.keys())
         check.conclude()
-        check.place_for_windows((*self.ignored, *(total.suspects if self._lists_suspects else ())))
         return check
 
     def _doubtful(

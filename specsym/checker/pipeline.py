@@ -215,8 +215,6 @@ class Pipeline:
             if self.find_expected():
                 self._run_stages()
             self.conclude()
-        if all(leak.variant is Variant.SEQ for leak in self.results.leaks):
-            self.place_for_windows(self.skipped)
         if self.was_cut_short or not self.needs_extension():
             return self
         again = self.restarted(self.request, self._image.extended).run()
@@ -350,14 +348,8 @@ class Pipeline:
         low_bits = self.function.observer.low_bits
         low_bits.forks, low_bits.are_unknown = True, are_unknown
         self.screen(self.request.limits.all_placements_share)
-        self.place_for_windows(self.skipped)
         is_clear = self.guide is not None and not self.guide.suspects - self._proven
         return is_clear and not (low_bits.need_real_placements if are_unknown else low_bits.periods)
-
-    def place_for_windows(self, known: Iterable[Suspect]) -> None:
-        """Unless one of them is `known` to leak, the placements that only windows tell apart count too."""
-        if not any(each.transient and each.concern is Concern.LEAK for each in known):
-            self.function.observer.low_bits.require_postponed()
 
     def absorb_reads(self, other: "Pipeline") -> None:
         """Code that runs only at another placement may read further globals."""

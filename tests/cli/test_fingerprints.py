@@ -93,6 +93,12 @@ KEEPS_PADDING = "const int *padding(int first) { return first ? before : after; 
             "16",
             "9",
         ),
+        (
+            "struct both { struct { long x; } *first; struct { char bytes[EDIT]; long count; } *second; };"
+            "int lookup(struct both *both, long at) { return both->second->bytes[at]; }",
+            "16",
+            "9",
+        ),
     ],
     ids=[
         "another global",
@@ -102,6 +108,7 @@ KEEPS_PADDING = "const int *padding(int first) { return first ? before : after; 
         "the type of a global",
         "the type of a parameter",
         "the type of a local",
+        "a structure with no name",
     ],
 )
 def test_an_edit_that_leaves_the_instructions_alike_changes_it(source, old, new):
@@ -137,8 +144,28 @@ lookup: and $1, %edi
 """
 
 
-@pytest.mark.parametrize("assembly", [FALLS_THROUGH, COLD_CASE], ids=["falls through", "a cold case"])
-def test_it_covers_code_that_no_instruction_names(assembly):
+NEXT_IN_LINE = """
+    .globl lookup
+    .type lookup, @function
+    .type next, @function
+    .type returns, @function
+returns: ret
+    .size returns, . - returns
+lookup: {}
+    .size lookup, . - lookup
+next: mov $EDIT, %eax
+    ret
+    .size next, . - next
+"""
+ENDINGS = ["call next; ret", "jmp next", "jz next; ret", "lea next(%rip), %rax; jmp *%rax", "call returns"]
+
+
+@pytest.mark.parametrize(
+    "assembly",
+    [FALLS_THROUGH, COLD_CASE, *map(NEXT_IN_LINE.format, ENDINGS)],
+    ids=["falls through", "a cold case", *ENDINGS],
+)
+def test_it_covers_cold_cases_and_the_code_that_follows(assembly):
     source = f"__asm__({json.dumps('.text' + assembly + '.text')});"
     assert fingerprint(source.replace("EDIT", "1")) != fingerprint(source.replace("EDIT", "2"))
 

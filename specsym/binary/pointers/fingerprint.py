@@ -13,7 +13,7 @@ from typing import Final, NamedTuple
 
 from specsym.arch.dependence import addresses as accessed_by
 from specsym.arch.dependence import constants_of
-from specsym.arch.flow_base import ControlKind
+from specsym.arch.flow_base import ControlKind, Decoded
 from specsym.arch.ir import Instruction, Load
 from specsym.binary.constructors import constructors
 from specsym.binary.dwarf.prototypes import Type
@@ -118,13 +118,22 @@ class Fingerprints:
         listing = [each for each in self._code.listing(span) if each.kind is not ControlKind.PADDING]
         if any(each.kind is ControlKind.INDIRECT_JUMP for each in listing):
             addresses += [at for table in addresses for at in self._cases(table) if at not in span]
-        # A compiler ends a function with a call only if that never returns.
-        ends = (*_TRANSFERS, *_CALLS) if self._code.is_delimited(span.start) else _TRANSFERS
-        if not (listing and listing[-1].kind in ends) and self._code.holds(span.stop):
+        if self._code.holds(span.stop) and self._reaches_next(span, listing):
             addresses.append(span.stop)
         meant = (self._data.word_at(at) if self._image.is_linkage(at) else at for at in addresses)
         named = filter(None, (self._variables.global_at(address, span.start) for address in meant))
         yield from _layouts([*self._types(span.start), *(each.type for each in named)])
+
+    def _reaches_next(self, span: range, listing: list[Decoded]) -> bool:
+        """`_number` takes the address after a function for its own, since a last call pushes that."""
+        if not listing or any(span.stop in (each.target, each.constant, each.immediate) for each in listing):
+            return True
+        last = listing[-1]
+        if last.kind in _CALLS and last.target is not None and self._code.is_delimited(span.start):
+            # Many end with a call that never returns, as of `__stack_chk_fail`.
+            callee = self._code.listing(self._code.function_at(last.target))
+            return any(each.kind is ControlKind.RETURN for each in callee)
+        return last.kind not in _TRANSFERS
 
     def _types(self, function: int) -> list[Type]:
         """They say what is in bounds. A header may give a prototype where there is no debug information."""
@@ -218,8 +227,10 @@ def _layouts(types: list[Type]) -> Iterator[object]:
     for each in types:
         members = tuple((member.offset, member.type.name, member.type.size) for member in each.members)
         scalar = (each.is_signed, each.highest, each.stated_alignment)
-        if (layout := (each.kind, each.name, each.size, members, *scalar)) not in seen:
-            seen.add(layout)
+        layout = (each.kind, each.name, each.size, members, *scalar)
+        # Each variable's type is read anew. Pointers that are spelt alike may lead to different structures.
+        if (key := layout if members else each) not in seen:
+            seen.add(key)
             yield layout
             types += filter(None, (each.element, *(member.type for member in each.members)))
 

@@ -48,10 +48,11 @@ class LowBits:
         """Whether to answer for every placement at once, which only the screen can work with."""
         self.forks = False
         """Whether paths fork on an object's offset where they can, which also only the screen works with."""
+        self.counts_windows = True
+        """Whether a mask on a mispredicted path counts. One that leaks often takes a pointer for data."""
         self.could_fork = False
         self._forked: dict[Movable, int] = {}
         self._opaque: set[Movable] = set()
-        self._postponed: set[tuple[AbstractValue, int]] = set()
         self.refined = PointerDistances(domain).refined
         self._sources: defaultdict[AbstractValue, set[BitSource]] = defaultdict(set)
         self._demands: dict[AbstractValue, set[int]] = {}
@@ -146,8 +147,8 @@ class LowBits:
         self, operation: Operation, operands: Sequence[AbstractValue], period: int
     ) -> AbstractValue | None:
         self._use_opaquely(operands if self.forks and period > 1 else ())
-        # A window's branches go either way, whatever they compare.
-        if operation.name in COMPARISONS:
+        # A comparison is nearly always for a branch, which in a window goes either way.
+        if operation.name in COMPARISONS or not self.counts_windows:
             return None
         pointers, anywhere = inspected_pointers(operands), self._at_any_placement(operation, operands, period)
         are_lost = all(LOST in pointer.anchors for pointer in pointers)
@@ -157,13 +158,9 @@ class LowBits:
         is_blurred = are_lost and not any(pointer.fixed for pointer in pointers)
         if is_blurred and self._domain.result(operation, *operands).includes(anywhere):
             return None
-        self._postponed.update((pointer, period) for pointer in pointers)
+        for pointer in pointers:
+            self._demand(pointer, period)
         return anywhere if self.are_unknown and any(self._varies(each, period) for each in pointers) else None
-
-    def require_postponed(self) -> None:
-        """The periods that only windows show. A window that leaks anyway often takes a pointer for data."""
-        while self._postponed:
-            self._demand(*self._postponed.pop())
 
     def _use_opaquely(self, operands: Sequence[AbstractValue]) -> None:
         """Such a use sees an object where it lies, and not at a path's offset. So forks cannot cover it."""

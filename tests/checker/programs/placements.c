@@ -232,7 +232,7 @@ void masks_a_pointer_when_mispredicted(uint8_t *out, uint8_t secret, size_t unus
         TRANSMIT(((volatile uint8_t *)out)[29 + ((uintptr_t)out & 3)]);
 }
 
-/* In these three, no architectural path looks at the pointer's low bits. */
+/* In these four, no architectural path looks at the pointer's low bits. */
 //: leak pht args=secret[1]
 //: leak pht args=secret[1],0..1
 void keeps_a_secret_at_odd_addresses_when_mispredicted(const uint8_t *secret, size_t unused) {
@@ -245,6 +245,15 @@ void keeps_a_secret_at_odd_addresses_when_mispredicted(const uint8_t *secret, si
 void indexes_by_low_bits_when_mispredicted(const uint8_t *out, size_t unused) {
     if (!limit)
         TRANSMIT(((volatile uint8_t *)table)[(uintptr_t)out & 63]);
+}
+
+//: leak pht args=secret[2] sites=2
+void leaks_again_at_odd_addresses_when_mispredicted(const uint8_t *secret) {
+    if (!limit)
+        TRANSMIT(secret[1]);
+    FENCE();
+    if (!limit)
+        TRANSMIT(secret[0] & -((uintptr_t)secret & 1));
 }
 
 //: secure args=public[1]
