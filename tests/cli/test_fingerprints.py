@@ -58,6 +58,11 @@ def test_every_edit_within_reach_changes_it(flags):
     assert len({fingerprint(SOURCE.replace(*edit), *flags) for edit in edits}) == len(edits)
 
 
+def test_a_constant_that_looks_like_a_thread_local_access_is_none():
+    source = SOURCE.replace("+ 17", "+ 0x048B4864")
+    assert fingerprint(source) == fingerprint(source.replace("23", "29"))
+
+
 TABLE = "unsigned char lines[256 * 64], key[16], nonce[16];\n"
 PADDED = "static const int before[16] = {9}, masks[16] = {EDIT, 1}, after[16] = {8};\n"
 SHORTER = "struct row { unsigned char bytes[EDIT]; long count; } "

@@ -12,7 +12,7 @@ from itertools import count
 from typing import Final, NamedTuple
 
 from specsym.arch.dependence import addresses as accessed_by
-from specsym.arch.dependence import constants_of
+from specsym.arch.dependence import constants_of, slots_read
 from specsym.arch.flow_base import ControlKind, Decoded
 from specsym.arch.ir import Instruction, Load
 from specsym.binary.constructors import constructors
@@ -70,9 +70,9 @@ class Fingerprints:
                 digest.update(repr(imported.name).encode())
                 continue
             span = self._around(address)
-            if span.start in self._code.thread_users:
-                return None
             if span not in numbers:
+                if span.start in self._code.thread_users and self._uses_thread(span):
+                    return None
                 numbers[span] = len(numbers)
                 code += len(span) * self._code.holds(address)
                 variables += self._data.is_variable(address)
@@ -91,6 +91,16 @@ class Fingerprints:
         if not all(module.sections for module in image.modules):
             spans = [range(each.start, each.end) for each in image.segments]
         return _digest((span, image.stored(span)) for span in spans).hex()
+
+    def _uses_thread(self, function: range) -> bool:
+        """The search by bytes also finds the segment's prefix in the middle of other instructions."""
+        listing = list(self._code.listing(function))
+        return sum(each.size for each in listing) < len(function) or any(
+            instruction.repeat or self._image.arch.convention.thread_pointer in slots_read(instruction)
+            for each in listing
+            if any(self._code.searches.thread_uses(self._image.read(each.address, each.size) or b"", 1))
+            if (instruction := self._code.instruction(each.address))
+        )
 
     def _around(self, address: int) -> range:
         if not self._code.holds(address):
