@@ -25,6 +25,9 @@ class ControlKind(IntEnum):
     TRAP = auto()
 
 
+CALLS = (ControlKind.CALL, ControlKind.INDIRECT_CALL)
+LEAVING = (ControlKind.JUMP, ControlKind.INDIRECT_JUMP, ControlKind.RETURN, ControlKind.TRAP)
+"""They never go on to the next instruction."""
 ADDED = (ControlKind.JUMP, ControlKind.BARRIER, ControlKind.GUARD)
 """What hardening adds to a program. They leave its values as they are."""
 HALF_BARRIER = "half"

@@ -4,7 +4,16 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Final, NamedTuple
 
 from specsym.binary.cfg.moved_code import MovedCode
-from specsym.binary.dwarf.entries import Damage, DebugEntry, children, locations, name_of, origins, text
+from specsym.binary.dwarf.entries import (
+    SCOPES,
+    Damage,
+    DebugEntry,
+    children,
+    locations,
+    name_of,
+    origins,
+    text,
+)
 from specsym.binary.dwarf.prototypes import Type, read_type
 from specsym.binary.image import Image
 
@@ -12,7 +21,6 @@ if TYPE_CHECKING:
     from specsym.binary.dwarf.units import CompilationUnit, Units
 
 _VARIABLES: Final = ("DW_TAG_variable", "DW_TAG_formal_parameter")
-_BLOCKS: Final = ("DW_TAG_lexical_block", "DW_TAG_inlined_subroutine")
 _NAMESPACES: Final = ("DW_TAG_namespace", "DW_TAG_module")
 
 
@@ -67,7 +75,7 @@ class Variables:
         with self._damage(instruction) as damage:
             scopes = self._scopes(instruction)[:1]
             for scope in scopes:
-                scopes += [entry for entry in children(scope) if entry.tag in _BLOCKS]
+                scopes += [entry for entry in children(scope) if entry.tag in SCOPES]
             found += filter(None, (read_type(entry, damage) for entry in _variables_in(scopes)))
         return found
 

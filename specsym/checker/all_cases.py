@@ -161,7 +161,7 @@ class AllCases:
         request = replace(request, arguments=request.arguments + added)
         check = Pipeline(self._image, request, self._summaries, self._clock)
         low_bits = check.function.observer.low_bits
-        # A list only guides repairs, which a check then proves.
+        # Code that is yet to be repaired masks stray pointers, and each would multiply the placements.
         low_bits.forks, low_bits.counts_windows = self._forks, not self._lists_suspects
         return check
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from specsym.arch.flow_base import ControlKind, Decoded
+from specsym.arch.flow_base import CALLS, ControlKind, Decoded
 from specsym.binary.cfg.evidence import Evidence
 from specsym.binary.cfg.tables import JumpKind, Resolution, Resolver
-from specsym.binary.cfg.walk import CALLS, Walk
+from specsym.binary.cfg.walk import Walk
 
 _LONGEST_TRIAL = 4000
 

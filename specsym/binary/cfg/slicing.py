@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from specsym.arch import ir
-from specsym.arch.flow_base import ADDED, ControlKind, Decoded
+from specsym.arch.flow_base import ADDED, CALLS, ControlKind, Decoded
 from specsym.binary.cfg.terms import (
     Input,
     LoadTerm,
@@ -15,7 +15,7 @@ from specsym.binary.cfg.terms import (
     substitute,
     subterms,
 )
-from specsym.binary.cfg.walk import CALLS, Walk
+from specsym.binary.cfg.walk import Walk
 
 _NO_EFFECT = (*ADDED, ControlKind.PADDING, ControlKind.INDIRECT_JUMP)
 _FURTHEST_DEFINITION = 20_000

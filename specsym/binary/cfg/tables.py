@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import islice, pairwise, permutations, product, takewhile
 
-from specsym.arch.flow_base import ADDED, ControlKind, Decoded
+from specsym.arch.flow_base import ADDED, CALLS, ControlKind, Decoded
 from specsym.binary.cfg.slicing import Slice, Slicer
 from specsym.binary.cfg.terms import (
     Applied,
@@ -18,7 +18,7 @@ from specsym.binary.cfg.terms import (
     substitute,
     subterms,
 )
-from specsym.binary.cfg.walk import CALLS, Walk
+from specsym.binary.cfg.walk import Walk
 
 _LARGEST_TABLE = 8192
 _LONGEST_PATH = 48

@@ -3,13 +3,12 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from specsym.arch.flow_base import ControlKind, Decoded
+from specsym.arch.flow_base import CALLS, ControlKind, Decoded
 from specsym.binary.cfg.evidence import Evidence
 from specsym.binary.cfg.listing import Listing
 from specsym.binary.cfg.noreturn import never_returns
 
 _LONGEST_STUB = 6
-CALLS = (ControlKind.CALL, ControlKind.INDIRECT_CALL)
 
 
 class Destination(NamedTuple):

@@ -7,6 +7,8 @@ from typing import Any
 type DebugEntry = Any
 """pyelftools' DIE."""
 
+SCOPES = ("DW_TAG_inlined_subroutine", "DW_TAG_lexical_block", "DW_TAG_try_block", "DW_TAG_catch_block")
+"""Those within a function."""
 _LONGEST_CHAIN = 8
 _C_LANGUAGES = (0x01, 0x02, 0x0C, 0x1D, 0x2C, 0x3E)
 _RUST = 0x1C

@@ -9,6 +9,7 @@ from typing import Any
 from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
 
 from specsym.binary.dwarf.entries import (
+    SCOPES,
     DebugEntry,
     children,
     is_c,
@@ -40,7 +41,6 @@ _READ = (
 _UNREAD = ("aranges", "frame", "line", "pubtypes", "pubnames", "sup")
 _CONTAINERS = ("DW_TAG_namespace", "DW_TAG_module")
 _CLASSES = ("DW_TAG_structure_type", "DW_TAG_class_type", "DW_TAG_union_type", "DW_TAG_enumeration_type")
-_SCOPES = ("DW_TAG_inlined_subroutine", "DW_TAG_lexical_block", "DW_TAG_try_block", "DW_TAG_catch_block")
 _DEEPEST_SCOPE = 200
 
 type _Span = tuple[int, int, DebugEntry]
@@ -98,7 +98,7 @@ class CompilationUnit:
 
     def _blocks(self, parent: DebugEntry) -> Iterator[DebugEntry]:
         for entry in children(parent):
-            if entry.tag in _SCOPES:
+            if entry.tag in SCOPES:
                 has_code = "DW_AT_low_pc" in entry.attributes or "DW_AT_ranges" in entry.attributes
                 yield from [entry] if has_code else self._blocks(entry)
 

@@ -13,7 +13,7 @@ from typing import Final, NamedTuple
 
 from specsym.arch.dependence import addresses as accessed_by
 from specsym.arch.dependence import constants_of, slots_read
-from specsym.arch.flow_base import ControlKind, Decoded
+from specsym.arch.flow_base import CALLS, LEAVING, ControlKind, Decoded
 from specsym.arch.ir import Instruction, Load
 from specsym.binary.constructors import constructors
 from specsym.binary.dwarf.prototypes import Type
@@ -29,8 +29,6 @@ _LARGEST_VARIABLE: Final = 1024
 """Bytes. Of a larger one, the values are not worked out."""
 _CASE: Final = 4
 """Bytes in an entry of a position-independent jump table."""
-_TRANSFERS: Final = (ControlKind.JUMP, ControlKind.INDIRECT_JUMP, ControlKind.RETURN, ControlKind.TRAP)
-_CALLS: Final = (ControlKind.CALL, ControlKind.INDIRECT_CALL)
 _NUMBER: Final = re.compile(r"[+-]? ?\b(0x[0-9a-f]+|\d+)\b")
 _COUNTER: Final = re.compile(r"\.\d+$")
 """gcc numbers the static variables of a file."""
@@ -139,11 +137,11 @@ class Fingerprints:
         if not listing or any(span.stop in (each.target, each.constant, each.immediate) for each in listing):
             return True
         last = listing[-1]
-        if last.kind in _CALLS and last.target is not None and self._code.is_delimited(span.start):
+        if last.kind in CALLS and last.target is not None and self._code.is_delimited(span.start):
             # Many end with a call that never returns, as of `__stack_chk_fail`.
             callee = self._code.listing(self._code.function_at(last.target))
             return any(each.kind is ControlKind.RETURN for each in callee)
-        return last.kind not in _TRANSFERS
+        return last.kind not in LEAVING
 
     def _types(self, function: int) -> list[Type]:
         """They say what is in bounds. A header may give a prototype where there is no debug information."""

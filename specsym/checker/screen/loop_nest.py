@@ -5,11 +5,8 @@ It only guides where states are joined and widened, so a missing or a spurious e
 
 from collections.abc import Iterator, Mapping, Sequence, Set
 
-from specsym.arch.flow_base import ControlKind
+from specsym.arch.flow_base import CALLS, LEAVING, ControlKind
 from specsym.binary.image import Image
-
-_CALLS = (ControlKind.CALL, ControlKind.INDIRECT_CALL)
-_LEAVING = (ControlKind.JUMP, ControlKind.INDIRECT_JUMP, ControlKind.RETURN, ControlKind.TRAP)
 
 
 class LoopNest:
@@ -43,14 +40,14 @@ class LoopNest:
                 following = each.address + each.size
                 jumps = each.kind in (ControlKind.BRANCH, ControlKind.JUMP) and each.target is not None
                 edges[each.address] = [each.target] if jumps and each.target else []
-                edges[each.address] += [] if each.kind in _LEAVING else [following]
-                if each.kind in _CALLS:
+                edges[each.address] += [] if each.kind in LEAVING else [following]
+                if each.kind in CALLS:
                     self.calls[following] = each.address
                     self._calling.add(each.address)
                 elif each.kind < ControlKind.CALL:
                     self._straight_from[following] = each.address
                 pending += edges[each.address]
-                if each.kind in _LEAVING or following in edges or following in self.ranks:
+                if each.kind in LEAVING or following in edges or following in self.ranks:
                     break
         return edges
 
